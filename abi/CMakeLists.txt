@@ -1,0 +1,1 @@
+add_library(abi STATIC syscall_table.c syscall_args.c)

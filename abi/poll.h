@@ -1,0 +1,20 @@
+/* Readiness bits, shared by poll and epoll. */
+#pragma once
+
+#include <stdint.h>
+
+#define LINUX_POLLIN 0x1
+#define LINUX_POLLPRI 0x2
+#define LINUX_POLLOUT 0x4
+#define LINUX_POLLERR 0x8
+#define LINUX_POLLHUP 0x10
+#define LINUX_POLLNVAL 0x20
+#define LINUX_POLLRDNORM 0x40
+#define LINUX_POLLRDBAND 0x80
+#define LINUX_POLLWRNORM 0x100
+#define LINUX_POLLWRBAND 0x200
+#define LINUX_POLLMSG 0x400
+#define LINUX_POLLRDHUP 0x2000
+
+#define LINUX_POLL_READABLE (LINUX_POLLIN | LINUX_POLLRDNORM)
+#define LINUX_POLL_WRITABLE (LINUX_POLLOUT | LINUX_POLLWRNORM)

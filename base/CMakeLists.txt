@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c *.S)
+add_library(base STATIC ${sources})

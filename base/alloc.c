@@ -1,0 +1,83 @@
+/* The charged heap, on top of malloc. */
+#include "base/alloc.h"
+
+#include <malloc.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static size_t limit = SIZE_MAX / 2;
+static atomic_size_t in_use;
+
+static bool fits(size_t size)
+{
+    return size <= limit && mem_in_use() <= limit - size;
+}
+
+static void *charge(void *block)
+{
+    if (block)
+        atomic_fetch_add_explicit(&in_use, malloc_usable_size(block), memory_order_relaxed);
+    return block;
+}
+
+void *mem_alloc(size_t size)
+{
+    return fits(size) ? charge(malloc(size ? size : 1)) : NULL;
+}
+
+void *mem_zalloc(size_t size)
+{
+    return fits(size) ? charge(calloc(1, size ? size : 1)) : NULL;
+}
+
+void *mem_array(size_t count, size_t size)
+{
+    size_t total;
+    return __builtin_mul_overflow(count, size, &total) ? NULL : mem_zalloc(total);
+}
+
+void *mem_realloc(void *old, size_t size)
+{
+    size_t before = malloc_usable_size(old);
+    if (size > before && !fits(size - before))
+        return NULL;
+    void *block = realloc(old, size ? size : 1);
+    if (block)
+        atomic_fetch_sub_explicit(&in_use, before, memory_order_relaxed);
+    return charge(block);
+}
+
+char *mem_strndup(const char *text, size_t length)
+{
+    length = strnlen(text, length);
+    char *copy = mem_alloc(length + 1);
+    if (copy) {
+        memcpy(copy, text, length);
+        copy[length] = '\0';
+    }
+    return copy;
+}
+
+char *mem_strdup(const char *text)
+{
+    return mem_strndup(text, strlen(text));
+}
+
+void mem_free(void *block)
+{
+    if (!block)
+        return;
+    atomic_fetch_sub_explicit(&in_use, malloc_usable_size(block), memory_order_relaxed);
+    free(block);
+}
+
+void mem_set_limit(size_t bytes)
+{
+    limit = bytes;
+}
+
+size_t mem_in_use(void)
+{
+    return atomic_load_explicit(&in_use, memory_order_relaxed);
+}

@@ -1,0 +1,20 @@
+/* Messages for the user: one line each, starting with "stockade: ". Control characters in the
+ * formatted text are escaped, so outside text can be passed as it is. */
+#pragma once
+
+#include "base/macros.h"
+
+#define EXIT_STOCKADE_FAILED 125
+
+/* Where lines go; standard error at first. */
+void log_set_fd(int fd);
+void log_set_quiet(bool quiet);
+
+PRINTF_LIKE(1) void log_error(const char *format, ...);
+/* Dropped when quiet. */
+PRINTF_LIKE(1) void log_notice(const char *format, ...);
+/* Logs an error and ends the process with EXIT_STOCKADE_FAILED. */
+PRINTF_LIKE(1) _Noreturn void log_fatal(const char *format, ...);
+
+/* The text for an errno of either sign. Reads no locale files. */
+const char *error_text(int64_t error);

@@ -1,0 +1,8 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/sentry/boot/")
+add_library(sentry OBJECT ${sources})
+target_link_libraries(sentry PUBLIC abi base)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/boot/CMakeLists.txt)
+    add_subdirectory(boot)
+endif()

@@ -1,0 +1,53 @@
+/* What the supervisor tells the sentry about its sandbox. Fixed once the first task starts. */
+#pragma once
+
+#include "base/macros.h"
+
+enum mount_kind {
+    MOUNT_HOST_READ,  /* a gofer tree, read-only */
+    MOUNT_HOST_WRITE, /* a gofer tree, written through */
+    MOUNT_HOST_COW,   /* a gofer tree under an in-memory overlay */
+    MOUNT_TMPFS,
+    MOUNT_PROC,
+    MOUNT_SYS,
+    MOUNT_DEV, /* with pts, shm and mqueue under it */
+    /* Not mounts, but entries made in the tree so far, in memory only: */
+    MOUNT_MAKE_DIRECTORY,
+    MOUNT_MAKE_FILE,
+    MOUNT_MAKE_SYMLINK,
+};
+
+/* Applied in order; the first is "/". Missing mount points and their parents are made in memory. */
+struct mount_config {
+    enum mount_kind kind;
+    const char *path;        /* absolute, in the guest */
+    uint32_t tree;           /* host kinds: the gofer's index of the tree, a directory or a file */
+    uint32_t mode, uid, gid; /* of a tmpfs root or a made entry */
+    uint64_t size;           /* tmpfs: its limit in bytes, or 0 for the sandbox's */
+    const char *content;     /* a made file's text, or a made link's target */
+    bool read_only;          /* becomes read-only once all entries are applied */
+    bool is_project;         /* the user is told if changes to it are dropped */
+};
+
+struct sandbox_config {
+    const char *const *argv, *const *envp; /* NULL-terminated */
+    const char *cwd, *hostname;
+    uint32_t uid, gid, umask;
+    const uint32_t *groups;
+    size_t group_count;
+    uint32_t host_uid, host_gid; /* the user who runs the sandbox */
+    uint64_t ignored_signals;    /* as the command inherits them, as under nohup */
+    const struct mount_config *mounts;
+    size_t mount_count;
+    uint64_t memory_bytes; /* what /proc/meminfo and sysinfo report */
+    uint64_t disk_bytes;   /* all tmpfs and overlay data together */
+    uint32_t pids_limit;   /* processes and threads together */
+    bool strace;
+};
+
+const struct sandbox_config *sandbox_config(void);
+
+/* Tells the supervisor how the first process ended, and ends the sentry. */
+_Noreturn void sandbox_exit(int wait_status);
+/* Tells the supervisor that the first process has stopped, so that the user's shell can see it. */
+void sandbox_stopped(int signal);

@@ -1,0 +1,10 @@
+/* Character devices. All are the sentry's own; none reaches a host device. */
+#pragma once
+
+#include "sentry/vfs/vfs.h"
+
+/* Fills the empty tmpfs at `dev` with nodes and links, and mounts pts, shm and mqueue. Blocks. */
+MUST_CHECK int dev_populate(struct task *task, const struct path *dev);
+/* Opens the device that a node in any filesystem names, as inode_ops.open does; -ENXIO if there is
+ * none. */
+MUST_CHECK int dev_open(struct task *task, struct inode *inode, uint32_t flags, struct file **out);

@@ -1,0 +1,37 @@
+/* Credentials. A struct never changes once a task has it: a change installs a copy. */
+#pragma once
+
+#include "abi/capability.h"
+#include "base/macros.h"
+
+struct file;
+struct task;
+
+struct cred {
+    unsigned refs;
+    uint32_t uid, euid, suid, fsuid, gid, egid, sgid, fsgid;
+    uint64_t cap_effective, cap_permitted, cap_inheritable, cap_bounding, cap_ambient;
+    uint32_t securebits;
+    size_t group_count;
+    uint32_t groups[]; /* sorted */
+};
+
+/* The first process's, from sandbox_config: every capability for uid 0, else none. */
+MUST_CHECK struct cred *cred_new_initial(void);
+struct cred *cred_get(struct cred *cred);
+void cred_put(struct cred *cred);
+DEFINE_AUTO(cred, struct cred, cred_put)
+
+static inline bool cred_capable(const struct cred *cred, int capability)
+{
+    return cred->cap_effective >> capability & 1;
+}
+
+/* Whether `gid` is the filesystem gid or a supplementary one. */
+bool cred_in_group(const struct cred *cred, uint32_t gid);
+/* What access(2) checks with: the real ids, and the capabilities that go with them. */
+MUST_CHECK struct cred *cred_for_access(struct cred *cred);
+/* What `task` has after executing `program`, and whether that is AT_SECURE. NULL without memory. */
+MUST_CHECK struct cred *cred_for_exec(struct task *task, struct file *program, bool *secure);
+/* Linux's ptrace access check, with the real ids or the filesystem ones. */
+bool cred_may_inspect(struct task *task, struct task *target, bool real_ids);

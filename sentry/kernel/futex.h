@@ -1,0 +1,14 @@
+/* What task exit and exec need from futexes. */
+#pragma once
+
+#include "sentry/mm/guest.h"
+
+/* Zeroed in a new task. */
+struct task_futex {
+    guest_addr robust_list;
+    guest_addr clear_child_tid;
+};
+
+/* Call at exit and exec while the task still has its memory: releases its robust and PI futexes,
+ * then clears and wakes `clear_child_tid`. Blocks. */
+void futex_task_release(struct task *task);

@@ -1,0 +1,33 @@
+/* What a task or process keeps for rlimits, scheduling and prctl. A child gets a plain copy. */
+#pragma once
+
+#include "abi/resource.h"
+#include "base/macros.h"
+
+struct task;
+
+struct process_limits {
+    struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS];
+    int oom_score_adj;
+};
+
+struct task_tuning {
+    int nice, policy, priority, ioprio;
+    bool reset_on_fork;
+    uint64_t affinity[16];
+    uint64_t timer_slack_ns, default_timer_slack_ns;
+    uint32_t personality;
+};
+
+/* For the first process; may read the host's limits with prlimit. */
+void limits_init(struct process_limits *limits, struct task_tuning *tuning);
+/* Adjusts a child's copy. */
+void tuning_fork(struct task_tuning *tuning);
+/* The soft limit. */
+uint64_t task_rlimit(const struct task *task, int resource);
+
+/* What uname(2) reports; each string has room for 64 bytes and a NUL. */
+struct system_names {
+    char sysname[65], nodename[65], release[65], version[65], machine[65], domainname[65];
+};
+struct system_names *system_names(void);

@@ -1,0 +1,32 @@
+/* Descriptor tables. */
+#pragma once
+
+#include "sentry/vfs/file.h"
+
+struct fdtable;
+
+MUST_CHECK struct fdtable *fdtable_new(void);
+MUST_CHECK struct fdtable *fdtable_copy(const struct fdtable *table);
+/* Another reference, as CLONE_FILES takes. */
+struct fdtable *fdtable_share(struct fdtable *table);
+/* The last reference closes every descriptor. Blocks. */
+void fdtable_put(struct fdtable *table);
+/* Gives the task a table of its own, if it shares one. */
+MUST_CHECK int fdtable_unshare(struct task *task);
+/* Closes the close-on-exec descriptors. Blocks. */
+void fdtable_exec(struct fdtable *table);
+
+/* A reference, or NULL. The first does not see O_PATH files. */
+MUST_CHECK struct file *fdtable_get(struct fdtable *table, int fd);
+MUST_CHECK struct file *fdtable_get_any(struct fdtable *table, int fd);
+/* The lowest open descriptor that is at least `fd`, or -1. */
+int fdtable_next(const struct fdtable *table, int fd);
+bool fdtable_is_cloexec(const struct fdtable *table, int fd);
+/* The number of slots, as select and /proc see it. */
+int fdtable_size(const struct fdtable *table);
+
+/* Puts a new reference to `file` in the task's lowest free slot under RLIMIT_NOFILE, and returns
+ * the descriptor. Never blocks. */
+MUST_CHECK int fd_install(struct task *task, struct file *file, bool cloexec);
+/* Blocks. */
+int fd_close(struct task *task, int fd);

@@ -1,0 +1,106 @@
+/* Open files. A type of file embeds struct file and has one table of operations. */
+#pragma once
+
+#include "sentry/kernel/host_fd.h"
+#include "sentry/kernel/waitq.h"
+#include "sentry/mm/guest.h"
+#include "sentry/vfs/inode.h"
+
+/* A place in the tree; it holds a reference to each part. */
+struct path {
+    struct mount *mount;
+    struct dentry *dentry;
+};
+
+/* One read or write. */
+struct file_io {
+    struct guest_io *data;
+    int64_t offset; /* ignored by streams; the operation advances it */
+    bool nonblock;  /* O_NONBLOCK, RWF_NOWAIT or SPLICE_F_NONBLOCK */
+    bool append;    /* move `offset` to the end first, atomically */
+};
+
+/* Asks for the host file to map. */
+struct file_mapping {
+    bool shared;
+    bool may_write;       /* shared, and the file is open for writing; the operation may clear it */
+    bool writes;          /* shared, with PROT_WRITE now */
+    struct host_fd *host; /* out: a reference, open read-only unless `may_write`; or NULL for
+                             anonymous memory, as /dev/zero gives */
+};
+
+/* Any operation but `poll`, `mapped` and `describe` may block. A NULL one fails as on Linux. */
+struct file_ops {
+    int64_t (*read)(struct task *task, struct file *file, struct file_io *io);
+    int64_t (*write)(struct task *task, struct file *file, struct file_io *io);
+    /* The poll bits that hold now. NULL: always ready, and refused by epoll. */
+    uint32_t (*poll)(struct file *file, struct poll_table *table);
+    /* Returns the new position, which the VFS stores. file_seek serves most seekable files. A file
+     * without it is a stream: lseek, pread and pwrite give ESPIPE. */
+    int64_t (*seek)(struct task *task, struct file *file, int64_t offset, int whence);
+    /* Lists from `position`, at least DIR_FIRST_POSITION, until the end or the sink is full. */
+    int (*readdir)(struct task *task, struct file *file, int64_t position, struct dir_sink *sink);
+    /* -ENOTTY for a request that it does not know. */
+    int64_t (*ioctl)(struct task *task, struct file *file, uint32_t request, guest_addr argument);
+    /* The commands that belong to one type (pipe sizes, seals); -EINVAL for others. */
+    int64_t (*fcntl)(struct task *task, struct file *file, int command, uint64_t argument);
+    int (*map)(struct task *task, struct file *file, struct file_mapping *mapping);
+    /* Optional: a shared mapping of this file came (+1) or went (-1); splits and forks count. */
+    void (*mapped)(struct file *file, int change, bool may_write);
+    int (*sync)(struct task *task, struct file *file, bool data_only);
+    int (*allocate)(struct task *task, struct file *file, int mode, int64_t offset, int64_t length);
+    /* Optional: the host descriptor on which locks must be taken too, borrowed; or NULL. */
+    struct host_fd *(*lock_target)(struct file *file);
+    /* Optional: appends this type's lines of /proc/PID/fdinfo. */
+    void (*describe)(struct file *file, struct buffer *out);
+    /* The last reference has gone: frees the struct. `inode` is still valid. */
+    void (*release)(struct file *file);
+    /* `seek` succeeds, yet there is no position to guard or pread at, as for an eventfd. */
+    bool is_stream;
+};
+
+struct file {
+    unsigned refs;
+    const struct file_ops *ops;
+    struct inode *inode;
+    struct path path; /* every file that a guest holds has one */
+    uint32_t flags;   /* the access mode and status flags, as F_GETFL gives them */
+    int64_t position;
+    struct mutex position_lock;
+    struct list epoll_items;  /* epoll links its interest here */
+    struct file_owner *owner; /* F_SETOWN and F_SETSIG; NULL while unused */
+    unsigned in_flight;       /* references held by SCM_RIGHTS messages */
+};
+
+/* Gives it one reference, and takes one on `inode`. */
+void file_init(struct file *file, const struct file_ops *ops, struct inode *inode, uint32_t flags);
+/* For a file outside the tree with no inode of its own; /proc shows "anon_inode:" and `kind`, such
+ * as "[eventfd]". On failure the caller frees the struct. */
+MUST_CHECK int file_init_anonymous(struct file *file, const struct file_ops *ops, const char *kind,
+                                   uint32_t flags);
+/* Gives a file that is outside the tree its path; /proc shows `name`, such as "pipe:[7]". */
+MUST_CHECK int file_set_pseudo_path(struct file *file, const char *name);
+/* An inode outside the tree, owned by the task, with a number of its own. `mode` has the type:
+ * S_IFIFO is in pipefs and can be opened again through `fifo`; S_IFSOCK is in sockfs. */
+MUST_CHECK struct inode *inode_new_pseudo(struct task *task, uint32_t mode);
+
+struct file *file_get(struct file *file);
+/* May block, if it is the last reference. */
+void file_put(struct file *file);
+DEFINE_AUTO(file, struct file, file_put)
+
+bool file_readable(const struct file *file);
+bool file_writable(const struct file *file);
+/* SEEK_SET, SEEK_CUR and SEEK_END over the inode's size; SEEK_DATA and SEEK_HOLE see no holes. */
+int64_t file_seek(struct task *task, struct file *file, int64_t offset, int whence);
+/* Stays at 0 and succeeds. */
+int64_t file_seek_nowhere(struct task *task, struct file *file, int64_t offset, int whence);
+uint32_t file_poll(struct file *file, struct poll_table *table);
+
+/* read(2) and write(2) with their checks, at the file's position or at an offset. They block. */
+MUST_CHECK int64_t vfs_read(struct task *task, struct file *file, struct guest_io *dst);
+MUST_CHECK int64_t vfs_write(struct task *task, struct file *file, struct guest_io *src);
+MUST_CHECK int64_t vfs_read_at(struct task *task, struct file *file, struct guest_io *dst,
+                               int64_t offset);
+MUST_CHECK int64_t vfs_write_at(struct task *task, struct file *file, struct guest_io *src,
+                                int64_t offset);
