@@ -13,7 +13,7 @@
 
 struct task;
 
-#define WAIT_ANY UINT32_MAX
+#define WAIT_ALL_EVENTS UINT32_MAX
 
 struct waitq {
     struct list waiters;
