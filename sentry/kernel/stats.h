@@ -1,0 +1,26 @@
+/* Figures for the sandbox as a whole, as /proc and sysinfo(2) report them. Each is worked out when
+ * asked for, so an idle sandbox keeps no books. */
+#pragma once
+
+#include "platform/platform.h"
+
+/* Nanoseconds since boot. Guests read CLOCK_BOOTTIME from the host's vDSO and subtract start times
+ * from it, so uptime and start times count from the host's boot too. */
+int64_t stats_uptime_ns(void);
+
+struct memory_stats {
+    uint64_t total, free; /* bytes */
+    uint64_t resident;    /* in guest address spaces */
+    uint64_t kernel;      /* the sentry's heap */
+};
+/* Blocks. */
+void stats_memory(struct memory_stats *stats);
+
+/* Of every task that has ever run. */
+void stats_usage(struct platform_usage *usage);
+
+#define LOAD_SHIFT 16
+/* The CPUs in use over the last 1, 5 and 15 minutes, with LOAD_SHIFT bits of fraction. */
+void stats_load(uint64_t load[3]);
+
+void stats_count_tasks(size_t *total, size_t *running);
