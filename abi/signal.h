@@ -50,6 +50,14 @@
 #define LINUX_SA_NOMASK 0x40000000
 #define LINUX_SA_ONESHOT 0x80000000
 
+#define LINUX_SIG_DFL 0
+#define LINUX_SIG_IGN 1
+
+#define LINUX_SS_ONSTACK 1
+#define LINUX_SS_DISABLE 2
+#define LINUX_SS_AUTODISARM 0x80000000
+#define LINUX_MINSIGSTKSZ 2048
+
 #define LINUX_SIG_BLOCK 0
 #define LINUX_SIG_UNBLOCK 1
 #define LINUX_SIG_SETMASK 2
@@ -122,4 +130,29 @@ struct linux_siginfo {
         } sys;
         uint8_t bytes[112];
     };
+};
+
+struct linux_sigaction {
+    uint64_t handler, flags, restorer, mask;
+};
+
+struct linux_stack {
+    uint64_t base;
+    uint32_t flags, padding;
+    uint64_t size;
+};
+
+struct linux_signalfd_siginfo {
+    uint32_t signo;
+    int32_t error, code;
+    uint32_t pid, uid;
+    int32_t fd;
+    uint32_t timer_id, band, overrun, trapno;
+    int32_t status, value_int;
+    uint64_t value, utime, stime, addr;
+    uint16_t addr_lsb, padding;
+    int32_t syscall;
+    uint64_t call_addr;
+    uint32_t arch;
+    uint8_t reserved[28];
 };

@@ -8,6 +8,42 @@
 struct process;
 struct pgroup;
 
+struct signal_queue {
+    uint64_t pending;
+    struct list entries; /* of queued_signal.link; a pending signal may lack one */
+};
+
+/* The dispositions, which CLONE_SIGHAND shares. */
+struct signal_actions {
+    unsigned refs;
+    struct linux_sigaction of[LINUX_NSIG]; /* indexed by the signal less one */
+};
+
+struct process_signals {
+    struct signal_queue queue;
+    struct signal_actions *actions;
+    struct waitq arrivals;                 /* for signalfd; any of its threads' signals count */
+    int stop_signal;                       /* of the group stop that has begun or holds, or 0 */
+    size_t stops_awaited;                  /* threads that have yet to join it */
+    bool stopped;                          /* all have joined */
+    bool stop_unwaited, continue_unwaited; /* wait4 has yet to report it */
+};
+
+struct task_signals {
+    bool attention;   /* the task must look at its signals before it runs guest code */
+    uint64_t blocked; /* only signal_set_mask changes it */
+    uint64_t awaited; /* blocked signals that wake it all the same, in sigtimedwait */
+    uint64_t saved_mask;
+    bool has_saved_mask;
+    bool must_stop; /* it has yet to join the group stop */
+    bool owes_stop; /* it counts in `stops_awaited` */
+    bool may_stop;  /* no SIGCONT has come since it took a stop signal */
+    bool stopped;
+    struct signal_queue queue;
+    struct linux_stack alt_stack;
+    uint64_t fault_trapno, fault_error, fault_addr; /* of its last fault, for frames */
+};
+
 /* No permission is checked. -EAGAIN if a real-time signal does not fit the queue. */
 int signal_send_task(struct task *target, const struct linux_siginfo *info);
 int signal_send_process(struct process *target, const struct linux_siginfo *info);
@@ -39,3 +75,13 @@ bool signal_blocked_or_ignored(const struct task *task, int signal);
 /* For ppoll, pselect and their kin: blocks the set at `mask`, unless that is null, for this call.
  * The old mask returns by itself when the call does, after any handler if it was interrupted. */
 MUST_CHECK int signal_use_temporary_mask(struct task *task, guest_addr mask, uint64_t size);
+
+/* The one place where a task's mask changes. SIGKILL and SIGSTOP are left out of it. */
+void signal_set_mask(struct task *task, uint64_t mask);
+
+/* What /proc/PID/status shows. */
+struct signal_summary {
+    uint64_t pending, shared_pending, blocked, ignored, caught;
+    uint64_t queued; /* for the task's user */
+};
+void signal_summarize(const struct task *task, struct signal_summary *summary);

@@ -2,7 +2,10 @@
  *
  * Each task is a fiber whose owner is the task. It always ends by returning through its callers, so
  * cleanups run. A pointer to another task or process is good until the next block, unless counted.
- */
+ *
+ * Pid 1 is built in: a root-owned task with no fiber, memory or files, which ignores signals, reaps
+ * orphans and leads session 1. The command is its child, and leads a group there as a shell's job
+ * does. */
 #pragma once
 
 #include "base/fiber.h"
@@ -11,22 +14,36 @@
 #include "sentry/kernel/cred.h"
 #include "sentry/kernel/futex.h"
 #include "sentry/kernel/limits.h"
+#include "sentry/kernel/ptrace.h"
+#include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/signal.h"
 
 struct fdtable;
 struct fs_context;
 struct mm;
 struct tty;
+struct user_account;
+
+#define INIT_PID 1
+#define COMMAND_PID 2
+
+/* An object's place in one of the tables of ids. */
+struct pid_entry {
+    struct tree_node node;
+    int32_t id;
+};
 
 struct session {
     unsigned refs;
     int32_t id;
+    struct pid_entry entry;
     struct tty *tty; /* the controlling terminal, or NULL; terminal code sets it */
 };
 
 struct pgroup {
     unsigned refs;
     int32_t id;
+    struct pid_entry entry;
     struct session *session;
     struct list members; /* of process.pgroup_link */
 };
@@ -34,14 +51,27 @@ struct pgroup {
 struct process {
     unsigned refs;
     int32_t pid;
-    struct process *parent; /* NULL for the first */
-    struct task *leader;
-    struct list tasks; /* of task.process_link */
+    struct process *parent;   /* NULL for pid 1, and once reaped */
+    struct task *parent_task; /* the thread of `parent` that it belongs to */
+    struct list children;     /* of process.sibling_link, oldest first */
+    struct list sibling_link;
+    struct task *leader; /* valid as long as the process is, and so is its `cred` */
+    struct list tasks;   /* of task.process_link; has the leader until it is reaped */
     size_t task_count;
-    struct pgroup *pgroup;
+    size_t live_count;     /* of the tasks that have not begun to exit */
+    struct pgroup *pgroup; /* valid as long as the process is */
     struct list pgroup_link;
     bool has_tty; /* its session's terminal is its own; inherited by fork, cleared by setsid */
     bool is_subreaper;
+    bool has_execed;
+    bool exiting;           /* as a whole, with `exit_status` */
+    int exit_status;        /* as wait4 gives it */
+    int exit_signal;        /* for the parent */
+    struct task *exec_task; /* the thread that is ending the others, or NULL */
+    uint64_t exec_count, parent_exec_count;
+    struct waitq child_events; /* a child or a tracee has changed state */
+    struct waitq exit_events;  /* one of its own threads has ended */
+    struct process_signals signals;
     int64_t start_ns;
     struct process_limits limits;
     struct process_timers *timers;
@@ -56,9 +86,19 @@ struct restart_block {
     uint64_t words[5];
 };
 
+enum task_life {
+    TASK_ALIVE,
+    TASK_EXITING, /* giving up its resources */
+    TASK_ZOMBIE,
+    TASK_REAPED,
+};
+
 struct task {
     unsigned refs;
     int32_t tid;
+    struct pid_entry entry;
+    enum task_life life;
+    int exit_status; /* as wait4 gives it */
     struct process *process;
     struct list process_link;
     struct fiber *fiber; /* NULL once it has ended */
@@ -85,6 +125,14 @@ struct task {
     struct task_futex futex;
     struct sem_undo_list *sem_undo;
     struct restart_block restart;
+
+    struct task_signals signals;
+    struct task_trace trace;
+    struct task_seccomp seccomp;
+    size_t child_count;         /* of the processes whose `parent_task` it is */
+    struct task *vfork_parent;  /* waiting for it to exec or exit, or NULL */
+    guest_addr set_child_tid;   /* where it stores its id as it starts */
+    struct user_account *owner; /* of the real uid that it is counted against */
 };
 
 /* The task whose fiber is running; NULL in a callback. */
@@ -114,7 +162,21 @@ struct task *task_after(int32_t tid);
 struct process *process_after(int32_t pid);
 bool pgroup_is_orphaned(const struct pgroup *pgroup);
 
-/* Makes the first process, in a session of its own, with credentials and limits from
+/* The letter that ps shows: R, S, T, t, Z or X. */
+char task_state(const struct task *task);
+
+struct task_totals {
+    size_t tasks;     /* now, zombies included */
+    uint64_t created; /* since the sandbox started */
+    int32_t last_pid;
+};
+const struct task_totals *task_totals(void);
+
+/* Call after installing credentials with another real uid: moves the task to that user's count for
+ * RLIMIT_NPROC and RLIMIT_SIGPENDING. */
+void task_uid_changed(struct task *task);
+
+/* Makes pid 1 and the command's process, which has credentials and limits from
  * sandbox_config, an empty descriptor table, and no `fs` or `mm`. Its fiber calls `setup`, which
  * must end with a successful exec_program, and then runs the guest. */
 MUST_CHECK int task_start_first(void (*setup)(struct task *task));
