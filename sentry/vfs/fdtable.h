@@ -3,6 +3,9 @@
 
 #include "sentry/vfs/file.h"
 
+/* The most descriptors in one table. */
+#define FDTABLE_SLOTS_MAX (1 << 20)
+
 struct fdtable;
 
 MUST_CHECK struct fdtable *fdtable_new(void);
@@ -22,11 +25,21 @@ MUST_CHECK struct file *fdtable_get_any(struct fdtable *table, int fd);
 /* The lowest open descriptor that is at least `fd`, or -1. */
 int fdtable_next(const struct fdtable *table, int fd);
 bool fdtable_is_cloexec(const struct fdtable *table, int fd);
+/* `fd` must be open. */
+void fdtable_set_cloexec(struct fdtable *table, int fd, bool cloexec);
 /* The number of slots, as select and /proc see it. */
 int fdtable_size(const struct fdtable *table);
 
 /* Puts a new reference to `file` in the task's lowest free slot under RLIMIT_NOFILE, and returns
  * the descriptor. Never blocks. */
 MUST_CHECK int fd_install(struct task *task, struct file *file, bool cloexec);
+/* The same, in the lowest free slot that is at least `lowest`. */
+MUST_CHECK int fd_install_from(struct task *task, struct file *file, int lowest, bool cloexec);
+/* The same at `fd` itself, whatever RLIMIT_NOFILE is. Closes what was there, and so blocks. */
+MUST_CHECK int fd_install_at(struct task *task, struct file *file, int fd, bool cloexec);
+/* Whether fd_install would find a slot now. */
+bool fd_available(const struct task *task);
+/* One more than the highest descriptor that the task may be given. */
+int fd_limit(const struct task *task);
 /* Blocks. */
 int fd_close(struct task *task, int fd);

@@ -15,9 +15,10 @@ struct path {
 /* One read or write. */
 struct file_io {
     struct guest_io *data;
-    int64_t offset; /* ignored by streams; the operation advances it */
-    bool nonblock;  /* O_NONBLOCK, RWF_NOWAIT or SPLICE_F_NONBLOCK */
-    bool append;    /* move `offset` to the end first, atomically */
+    int64_t offset;   /* ignored by streams; the operation advances it */
+    bool nonblock;    /* O_NONBLOCK, RWF_NOWAIT or SPLICE_F_NONBLOCK */
+    bool append;      /* move `offset` to the end first, atomically */
+    bool at_position; /* `offset` is the file's position, not one that the caller named */
 };
 
 /* Asks for the host file to map. */
@@ -70,6 +71,7 @@ struct file {
     struct list epoll_items;  /* epoll links its interest here */
     struct file_owner *owner; /* F_SETOWN and F_SETSIG; NULL while unused */
     unsigned in_flight;       /* references held by SCM_RIGHTS messages */
+    bool counts_as_writer;    /* private to the VFS */
 };
 
 /* Gives it one reference, and takes one on `inode`. */
@@ -104,3 +106,30 @@ MUST_CHECK int64_t vfs_read_at(struct task *task, struct file *file, struct gues
                                int64_t offset);
 MUST_CHECK int64_t vfs_write_at(struct task *task, struct file *file, struct guest_io *src,
                                 int64_t offset);
+/* The same as preadv2(2) and pwritev2(2) do them: `offset` may be AT_POSITION, and `flags` are
+ * RWF_* bits. RWF_NOWAIT makes this one call nonblocking. */
+#define AT_POSITION (-1)
+MUST_CHECK int64_t vfs_read_with(struct task *task, struct file *file, struct guest_io *dst,
+                                 int64_t offset, uint32_t flags);
+MUST_CHECK int64_t vfs_write_with(struct task *task, struct file *file, struct guest_io *src,
+                                  int64_t offset, uint32_t flags);
+
+/* The system calls of these names, with their checks. All block. */
+MUST_CHECK int64_t vfs_lseek(struct task *task, struct file *file, int64_t offset, int whence);
+MUST_CHECK int vfs_fsync(struct task *task, struct file *file, bool data_only);
+MUST_CHECK int vfs_fallocate(struct task *task, struct file *file, int mode, int64_t offset,
+                             int64_t length);
+/* Lists from the file's position, "." and ".." included. The caller holds `position_lock`, and
+ * stores the position after the last entry that it has taken. */
+MUST_CHECK int vfs_readdir(struct task *task, struct file *file, struct dir_sink *sink);
+/* A NULL offset stands for the file's position; any other is advanced. */
+MUST_CHECK int64_t vfs_sendfile(struct task *task, struct file *out, struct file *in,
+                                int64_t *in_offset, uint64_t count);
+MUST_CHECK int64_t vfs_copy_file_range(struct task *task, struct file *in, int64_t *in_offset,
+                                       struct file *out, int64_t *out_offset, uint64_t count);
+
+/* Whether it has a position, so that it can be read or written at an offset. */
+static inline bool file_has_position(const struct file *file)
+{
+    return file->ops->seek && !file->ops->is_stream;
+}

@@ -46,8 +46,11 @@ struct filesystem {
     uint64_t magic;   /* as statfs reports it */
     uint32_t dev;
     struct mutex names_lock;
+    unsigned mount_count; /* private to the VFS */
+    bool read_only;       /* private to the VFS: remounted so */
     int (*usage)(struct filesystem *fs, struct fs_usage *usage); /* optional */
-    void (*release)(struct filesystem *fs);                      /* optional */
+    int (*sync)(struct task *task, struct filesystem *fs); /* optional; serves sync and syncfs */
+    void (*release)(struct filesystem *fs);                /* optional */
 };
 
 /* Gives it one reference and a device number. */
@@ -116,6 +119,10 @@ struct inode_ops {
 
     /* The last reference has gone: frees the inode. */
     void (*release)(struct inode *inode);
+
+    /* `open` serves FIFOs, devices and sockets too, and O_TRUNC leaves the file alone: for an inode
+     * that stands for an inherited descriptor. */
+    bool opens_any_type;
 };
 
 /* Embedded in each filesystem's own inode. */
@@ -126,6 +133,8 @@ struct inode {
     struct inode_attr attr;
     int64_t attr_valid_until_ns; /* DEADLINE_NEVER from inode_init */
     int writers;                 /* files open for writing; negative while it is being executed */
+    struct dentry *dentry;       /* private to the VFS: a directory's place in the cache */
+    bool linkable;               /* private to the VFS: made by O_TMPFILE and not linked yet */
 
     /* What other subsystems attach, each NULL or empty while unused. */
     struct pipe *fifo;
