@@ -1,0 +1,51 @@
+/* How the supervisor starts the gofer, and what it tells it.
+ *
+ * It executes GOFER_PROGRAM with an empty environment and the two descriptors below, outside the
+ * sentry's process group and pid namespace, and with the user's own credentials. The gofer confines
+ * itself. Nobody needs to wait for that: the sentry's first request does.
+ *
+ * The arguments are pairs of a word and a value. Paths are absolute host paths with no symbolic
+ * link, "." or ".." in them. In a pattern each component is matched as by fnmatch(3), a leading
+ * dot being ordinary, and a component "**" stands for any number of components. */
+#pragma once
+
+#include <stdint.h>
+
+#define GOFER_PROGRAM "stockade-gofer"
+
+/* One end each of two SOCK_SEQPACKET pairs. The sentry passes its end to gofer_connect. */
+#define GOFER_CONTROL_FD 3
+#define GOFER_CHANNEL_FD 4
+
+/* Trees: a directory or a regular file each, numbered from 0 in the order given. A tree that is
+ * not writable stays so when it is reached through a writable one around it. */
+#define GOFER_READ "read"     /* path: read-only; copy-on-write is the sentry's business */
+#define GOFER_SYSTEM "system" /* path: read-only, and only what every user may read */
+#define GOFER_WRITE "write"   /* path: writable */
+/* A relative pattern. If a tree is followed by any, it shows only what they match, all that is
+ * below that, and the directories on the way. */
+#define GOFER_ONLY "only"
+
+/* Rules for all trees, in any position. They cover all that is below what they name, whole trees
+ * too, and it need not exist: then it cannot be made. Its ancestors cannot be renamed, removed or
+ * replaced. A rule does not follow symbolic links: name the link and its target. */
+#define GOFER_HIDE "hide"           /* path: as if it were not there */
+#define GOFER_HIDE_GLOB "hide-glob" /* absolute pattern: the same */
+#define GOFER_PROTECT "protect"     /* path: read-only */
+
+#define GOFER_TREES_MAX 256
+/* Components in all rules and GOFER_ONLY patterns together. */
+#define GOFER_RULE_PARTS_MAX 4096
+
+/* Supervisor to gofer, once. When the supervisor's end closes, the gofer kills this group, if it
+ * has been told one, and exits. Short of a crash, it never exits for another reason. */
+struct gofer_sentry_notice {
+    int32_t process_group;
+};
+
+/* Gofer to supervisor, only if it cannot start; it then answers no request and waits to be killed.
+ * For a tree, print `cannot show "PATH": REASON; check the path given to FLAG`. */
+struct gofer_failure {
+    int32_t tree;     /* or -1 if no tree is to blame, and `reason` says it all */
+    char reason[508]; /* NUL-terminated */
+};
