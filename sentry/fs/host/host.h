@@ -3,11 +3,23 @@
 
 #include "sentry/vfs/file.h"
 
-/* Takes the channel that the supervisor made. Call once, after loop_init. */
+/* Takes the channel that the supervisor made. Call once: after loop_init, before the filter, and
+ * while the sentry has one thread. */
 MUST_CHECK int gofer_connect(int channel);
 
 /* The root of one of the policy's trees, as a filesystem of its own. Blocks. */
 MUST_CHECK int hostfs_new(struct task *task, uint32_t tree, bool writable, struct inode **root);
+
+/* For a layer that keeps changes to a host tree: 0, or the error that the policy has for changing
+ * `inode` itself (a NULL name) or for making, removing or renaming `name` in it. Blocks. */
+MUST_CHECK int hostfs_may_change(struct inode *inode, const char *name);
+
+/* Locks that host processes see, on what file_ops.lock_target gave: flock(2) if `whole_file`, else
+ * F_OFD_SETLK. `type` is F_RDLCK, F_WRLCK or F_UNLCK, and a length of 0 reaches to the end. Neither
+ * call waits or blocks; a conflict gives -EAGAIN. The second is F_OFD_GETLK. */
+MUST_CHECK int gofer_lock(struct host_fd *target, bool whole_file, int type, int64_t start,
+                          int64_t length);
+MUST_CHECK int gofer_test_lock(struct host_fd *target, int *type, int64_t *start, int64_t *length);
 
 /* What the sentry must learn about an inherited descriptor before its filter is installed. */
 struct inherited_fd {
