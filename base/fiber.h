@@ -39,7 +39,7 @@ int64_t fiber_offload(int64_t (*call)(void *argument), void *argument);
 /* A lock that may be held across blocking points. Nothing interrupts the wait. Zeroed is free. */
 struct mutex {
     struct fiber *owner;
-    struct mutex_waiter *first, *last;
+    struct fiber *first, *last;
 };
 void mutex_lock(struct mutex *mutex);
 void mutex_unlock(struct mutex *mutex);

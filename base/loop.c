@@ -1,0 +1,168 @@
+/* The main thread's event loop: one epoll set that holds a timerfd, an eventfd and the watches.
+ *
+ * The timerfd is set no later than the first timer. It is not moved when a timer is cancelled,
+ * since most are, and an early wake costs less than a host call for each. */
+#include "base/loop.h"
+
+#include <malloc.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include "base/alloc.h"
+#include "base/host.h"
+#include "base/runner.h"
+
+#define EVENTS_PER_ROUND 32
+
+static int epoll_fd, timer_fd, wake_fd;
+static struct tree timers;
+static int64_t timer_fd_deadline_ns = DEADLINE_NEVER;
+/* By descriptor, so that an event collected before a watch was cancelled finds nothing. */
+static struct watch **watches;
+static size_t watch_slots;
+
+static int epoll_control(int operation, int fd, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.fd = fd};
+    return (int)host_call(SYS_epoll_ctl, epoll_fd, operation, fd, &event);
+}
+
+int loop_init(void)
+{
+    /* Allocation happens under the kernel lock, so more arenas would only cost memory. Growing and
+     * trimming the heap in large steps saves host calls. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_TOP_PAD, (int)MIB);
+    mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
+    mallopt(M_MMAP_THRESHOLD, (int)MIB);
+    runner_lock();
+    epoll_fd = (int)host_call(SYS_epoll_create1, EPOLL_CLOEXEC);
+    timer_fd = (int)host_call(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC);
+    wake_fd = (int)host_call(SYS_eventfd2, 0, EFD_CLOEXEC);
+    int err = MIN(epoll_fd, MIN(timer_fd, wake_fd));
+    /* Edge-triggered, so that neither needs reading. */
+    if (err >= 0)
+        err = epoll_control(EPOLL_CTL_ADD, timer_fd, EPOLLIN | EPOLLET);
+    if (err >= 0)
+        err = epoll_control(EPOLL_CTL_ADD, wake_fd, EPOLLIN | EPOLLET);
+    return err;
+}
+
+void loop_wake(void)
+{
+    uint64_t one = 1;
+    host_call(SYS_write, wake_fd, &one, sizeof(one));
+}
+
+static struct timer *timer_of(const struct tree_node *node)
+{
+    return node ? container_of(node, struct timer, node) : NULL;
+}
+
+static bool timer_earlier(const struct tree_node *a, const struct tree_node *b)
+{
+    return timer_of(a)->deadline_ns < timer_of(b)->deadline_ns;
+}
+
+static void wake_no_later_than(int64_t deadline_ns)
+{
+    if (deadline_ns >= timer_fd_deadline_ns)
+        return;
+    timer_fd_deadline_ns = MAX(deadline_ns, 1); /* Zero would disarm it. */
+    struct itimerspec setting = {
+        .it_value = {timer_fd_deadline_ns / NS_PER_SEC, timer_fd_deadline_ns % NS_PER_SEC}};
+    host_call(SYS_timerfd_settime, timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+void timer_cancel(struct timer *timer)
+{
+    if (timer->armed)
+        tree_remove(&timers, &timer->node);
+    timer->armed = false;
+}
+
+void timer_arm(struct timer *timer, int64_t deadline_ns)
+{
+    timer_cancel(timer);
+    timer->deadline_ns = deadline_ns;
+    if (deadline_ns == DEADLINE_NEVER)
+        return;
+    timer->armed = true;
+    tree_insert(&timers, &timer->node, timer_earlier);
+    wake_no_later_than(deadline_ns);
+}
+
+static void fire_timers(void)
+{
+    int64_t now_ns = host_monotonic_ns();
+    struct timer *timer;
+    while ((timer = timer_of(tree_first(&timers))) && timer->deadline_ns <= now_ns) {
+        timer_cancel(timer);
+        timer->fire(timer);
+    }
+    timer_fd_deadline_ns = DEADLINE_NEVER;
+    if (timer)
+        wake_no_later_than(timer->deadline_ns);
+}
+
+static int reserve_watch_slot(size_t fd)
+{
+    if (fd < watch_slots)
+        return 0;
+    size_t slots = 2 * fd + 16;
+    struct watch **bigger = mem_realloc(watches, slots * sizeof(void *));
+    if (!bigger)
+        return -ENOMEM;
+    watches = bigger;
+    while (watch_slots < slots)
+        watches[watch_slots++] = NULL;
+    return 0;
+}
+
+int watch_arm(struct watch *watch, uint32_t poll_events)
+{
+    int err = reserve_watch_slot((size_t)watch->fd);
+    if (err == 0)
+        err = epoll_control(watch->registered ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, watch->fd,
+                            poll_events | EPOLLONESHOT);
+    if (err < 0)
+        return err;
+    watch->registered = true;
+    watches[watch->fd] = watch;
+    return 0;
+}
+
+void watch_cancel(struct watch *watch)
+{
+    if (!watch->registered)
+        return;
+    epoll_control(EPOLL_CTL_DEL, watch->fd, 0);
+    watches[watch->fd] = NULL;
+    watch->registered = false;
+}
+
+static void handle_event(const struct epoll_event *event)
+{
+    int fd = event->data.fd;
+    if (fd == timer_fd)
+        fire_timers();
+    else if ((size_t)fd < watch_slots && watches[fd])
+        watches[fd]->ready(watches[fd], event->events);
+}
+
+void loop_run(void)
+{
+    for (;;) {
+        bool polling = runner_run_fibers();
+        runner_unlock();
+        if (polling)
+            host_call(SYS_sched_yield);
+        struct epoll_event events[EVENTS_PER_ROUND];
+        int64_t count =
+            host_call(SYS_epoll_wait, epoll_fd, events, EVENTS_PER_ROUND, polling ? 0 : -1);
+        runner_lock();
+        for (int64_t i = 0; i < count; i++)
+            handle_event(&events[i]);
+    }
+}
