@@ -45,3 +45,26 @@
 #define LINUX_CAP_BPF 39
 #define LINUX_CAP_CHECKPOINT_RESTORE 40
 #define LINUX_CAP_LAST_CAP 40
+
+#define LINUX_CAPABILITY_VERSION_1 0x19980330
+#define LINUX_CAPABILITY_VERSION_2 0x20071026
+#define LINUX_CAPABILITY_VERSION_3 0x20080522
+
+/* The bit above each of these locks it. */
+#define LINUX_SECBIT_NOROOT 0x01U
+#define LINUX_SECBIT_NO_SETUID_FIXUP 0x04U
+#define LINUX_SECBIT_KEEP_CAPS 0x10U
+#define LINUX_SECBIT_NO_CAP_AMBIENT_RAISE 0x40U
+#define LINUX_SECURE_ALL_BITS 0x55U
+#define LINUX_SECURE_ALL_LOCKS 0xaaU
+
+#define LINUX_NGROUPS_MAX 65536
+
+struct linux_cap_header {
+    uint32_t version;
+    int32_t pid;
+};
+
+struct linux_cap_data {
+    uint32_t effective, permitted, inheritable;
+};

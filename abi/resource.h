@@ -1,7 +1,7 @@
 /* Resource limits and usage. */
 #pragma once
 
-#include <stdint.h>
+#include "abi/time.h"
 
 #define LINUX_RLIMIT_CPU 0
 #define LINUX_RLIMIT_FSIZE 1
@@ -35,4 +35,22 @@
 
 struct linux_rlimit {
     uint64_t soft, hard;
+};
+
+struct linux_rusage {
+    struct linux_timeval utime, stime;
+    uint64_t maxrss, ixrss, idrss, isrss, minflt, majflt, nswap, inblock, oublock;
+    uint64_t msgsnd, msgrcv, nsignals, nvcsw, nivcsw;
+};
+
+struct linux_tms {
+    int64_t utime, stime, cutime, cstime;
+};
+
+struct linux_sysinfo {
+    int64_t uptime;
+    uint64_t loads[3], totalram, freeram, sharedram, bufferram, totalswap, freeswap;
+    uint16_t procs;
+    uint64_t totalhigh, freehigh;
+    uint32_t mem_unit;
 };

@@ -20,12 +20,35 @@ int64_t clock_boot_ns(void);
 /* Conversions saturate at DEADLINE_NEVER. */
 int64_t timespec_to_ns(struct linux_timespec time);
 struct linux_timespec timespec_from_ns(int64_t ns);
+struct linux_timeval timeval_from_ns(int64_t ns);
+int64_t ns_add(int64_t ns, int64_t duration_ns);
 int64_t deadline_after(int64_t duration_ns);
+/* -EINVAL if the time is negative or not normalised. */
+MUST_CHECK int timespec_parse(struct linux_timespec time, int64_t *ns);
+MUST_CHECK int timeval_parse(struct linux_timeval time, int64_t *ns);
 /* Reads a timespec or timeval, and gives -EINVAL if it is negative or not normalised. */
 MUST_CHECK int guest_read_timespec(struct task *task, guest_addr addr, int64_t *ns);
 MUST_CHECK int guest_read_timeval(struct task *task, guest_addr addr, int64_t *ns);
+MUST_CHECK int guest_write_timespec(struct task *task, guest_addr addr, int64_t ns);
 /* The deadline at which `clock` will read `ns`. */
 int64_t deadline_at(int clock, int64_t ns);
+
+/* One of the host's clocks, or the CPU time of a process or of one of its threads. */
+struct clock {
+    int host_clock;          /* unless it has a process */
+    struct process *process; /* a reference, or NULL */
+    struct task *task;       /* a reference, or NULL for the whole process */
+    bool user_only;          /* leaves out system time */
+};
+
+/* The clock that `id` names for `task`, or -EINVAL. */
+MUST_CHECK int clock_find(struct task *task, int id, struct clock *clock);
+struct clock clock_of_process(struct process *process, bool user_only);
+/* Drops the references. Serves `AUTO(clock) struct clock clock = {0}`. */
+void clock_cleanup(struct clock *clock);
+int64_t clock_read(const struct clock *clock);
+/* Whether the task may sleep or set a timer on the valid clock `id`: 0, -EOPNOTSUPP or -EPERM. */
+MUST_CHECK int clock_check_timers(const struct task *task, int id);
 
 /* Adds `part` to `total`; the peak resident size is the larger one. */
 void usage_add(struct platform_usage *total, const struct platform_usage *part);
@@ -40,3 +63,5 @@ MUST_CHECK int guest_write_rusage(struct task *task, guest_addr addr,
 void timers_fork(struct process *process);
 void timers_exec(struct process *process);
 void timers_exit(struct process *process);
+/* Call when a task of a process that has `timers` wakes: its CPU time moves again. */
+void timers_resume(struct process *process);

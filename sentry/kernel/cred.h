@@ -7,6 +7,8 @@
 struct file;
 struct task;
 
+#define CRED_ALL_CAPS ((UINT64_C(2) << LINUX_CAP_LAST_CAP) - 1)
+
 struct cred {
     unsigned refs;
     uint32_t uid, euid, suid, fsuid, gid, egid, sgid, fsgid;
@@ -22,6 +24,19 @@ struct cred *cred_get(struct cred *cred);
 void cred_put(struct cred *cred);
 DEFINE_AUTO(cred, struct cred, cred_put)
 
+/* A copy to change and then install. NULL without memory. */
+MUST_CHECK struct cred *cred_copy(const struct cred *cred);
+/* The same with other supplementary groups, in any order. */
+MUST_CHECK struct cred *cred_copy_with_groups(const struct cred *cred, const uint32_t *groups,
+                                              size_t count);
+/* Makes `cred`, which it takes, the task's. A task that changes its effective ids or gains a
+ * capability stops being dumpable and loses its parent-death signal. */
+void cred_install(struct task *task, struct cred *cred);
+/* Gives `cred` the capabilities that follow from its user ids having changed from `old`'s. The
+ * second is for a change of the filesystem uid alone. */
+void cred_follow_uids(struct cred *cred, const struct cred *old);
+void cred_follow_fsuid(struct cred *cred, const struct cred *old);
+
 static inline bool cred_capable(const struct cred *cred, int capability)
 {
     return cred->cap_effective >> capability & 1;
@@ -35,3 +50,5 @@ MUST_CHECK struct cred *cred_for_access(struct cred *cred);
 MUST_CHECK struct cred *cred_for_exec(struct task *task, struct file *program, bool *secure);
 /* Linux's ptrace access check, with the real ids or the filesystem ones. */
 bool cred_may_inspect(struct task *task, struct task *target, bool real_ids);
+/* Whether the real, effective and saved ids of `target` are all `uid` and `gid`. */
+bool cred_has_only_ids(const struct cred *target, uint32_t uid, uint32_t gid);

@@ -7,6 +7,7 @@
 struct task_futex {
     guest_addr robust_list;
     guest_addr clear_child_tid;
+    int32_t pi_owner; /* the thread whose PI futex it waits for, or 0 */
 };
 
 /* Call at exit and exec while the task still has its memory: releases its robust and PI futexes,

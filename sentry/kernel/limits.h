@@ -4,6 +4,7 @@
 #include "abi/resource.h"
 #include "base/macros.h"
 
+struct process;
 struct task;
 
 struct process_limits {
@@ -19,12 +20,17 @@ struct task_tuning {
     uint32_t personality;
 };
 
-/* For the first process; may read the host's limits with prlimit. */
+/* For the first process. */
 void limits_init(struct process_limits *limits, struct task_tuning *tuning);
 /* Adjusts a child's copy. */
 void tuning_fork(struct task_tuning *tuning);
+/* The task that a call tunes or asks about: the caller if `tid` is 0. Borrowed, or NULL. */
+struct task *task_named(struct task *task, int32_t tid);
 /* The soft limit. */
 uint64_t task_rlimit(const struct task *task, int resource);
+/* Sets a limit of `target` on behalf of `task`, with setrlimit's checks. Blocks. */
+MUST_CHECK int rlimit_set(struct task *task, struct process *target, int resource,
+                          struct linux_rlimit limit);
 
 /* What uname(2) reports; each string has room for 64 bytes and a NUL. */
 struct system_names {
