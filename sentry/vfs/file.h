@@ -71,7 +71,7 @@ struct file {
     struct list epoll_items;  /* epoll links its interest here */
     struct file_owner *owner; /* F_SETOWN and F_SETSIG; NULL while unused */
     unsigned in_flight;       /* references held by SCM_RIGHTS messages */
-    bool counts_as_writer;    /* private to the VFS */
+    bool is_counted;          /* private to the VFS: in `readers` or `writers` */
 };
 
 /* Gives it one reference, and takes one on `inode`. */

@@ -15,6 +15,7 @@
 #include "base/fiber.h"
 #include "base/loop.h"
 
+struct cred;
 struct file;
 struct inode;
 struct task;
@@ -63,7 +64,8 @@ struct lookup {
     bool will_open;      /* a hint: the path's last file is about to be opened for reading */
     struct inode *inode; /* out: a reference, or NULL with -ENOENT */
     /* Out: the monotonic time until which the answer, found or not, may be cached. It starts as
-     * DEADLINE_NEVER, which suits a filesystem that changes only through the VFS. */
+     * DEADLINE_NEVER, which suits a filesystem that changes only through the VFS. With 0,
+     * the answer is forgotten as soon as nobody uses it. */
     int64_t valid_until_ns;
 };
 
@@ -117,6 +119,11 @@ struct inode_ops {
                     size_t size, int flags);
     int (*listxattr)(struct task *task, struct inode *inode, struct buffer *out);
 
+    /* Optional: takes the place of inode_check_mode. */
+    int (*permission)(struct task *task, struct inode *inode, unsigned may);
+    /* Optional: the inode has got its first inotify watcher, or lost its last. */
+    void (*watch)(struct inode *inode, bool watched);
+
     /* The last reference has gone: frees the inode. */
     void (*release)(struct inode *inode);
 
@@ -133,6 +140,7 @@ struct inode {
     struct inode_attr attr;
     int64_t attr_valid_until_ns; /* DEADLINE_NEVER from inode_init */
     int writers;                 /* files open for writing; negative while it is being executed */
+    unsigned readers;            /* files open for reading only */
     struct dentry *dentry;       /* private to the VFS: a directory's place in the cache */
     bool linkable;               /* private to the VFS: made by O_TMPFILE and not linked yet */
 
@@ -155,6 +163,16 @@ static inline uint32_t inode_type(const struct inode *inode)
     return inode->attr.mode & LINUX_S_IFMT;
 }
 
+static inline bool inode_is_directory(const struct inode *inode)
+{
+    return inode_type(inode) == LINUX_S_IFDIR;
+}
+
+static inline bool inode_is_regular(const struct inode *inode)
+{
+    return inode_type(inode) == LINUX_S_IFREG;
+}
+
 /* Calls `refresh` if `attr` has expired. Blocks. */
 MUST_CHECK int inode_refresh(struct task *task, struct inode *inode);
 
@@ -165,6 +183,13 @@ enum {
 };
 /* The mode check, with the task's credentials; 0 or -EACCES. Blocks. */
 MUST_CHECK int inode_permission(struct task *task, struct inode *inode, unsigned may);
+/* The mode check alone, on `attr` as it is now. */
+MUST_CHECK int inode_check_mode(const struct cred *cred, const struct inode *inode, unsigned may);
+/* The check that inode_permission makes, with other credentials and no refresh. Blocks. */
+MUST_CHECK int inode_permission_as(struct task *task, const struct cred *cred, struct inode *inode,
+                                   unsigned may);
+/* Whether `cred` is the owner's, or has CAP_FOWNER. */
+bool inode_owned_by(const struct inode *inode, const struct cred *cred);
 
 /* Keeps writers out while a program runs; -ETXTBSY if there are some. */
 MUST_CHECK int inode_deny_write(struct inode *inode);

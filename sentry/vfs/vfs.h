@@ -22,6 +22,8 @@ void path_cleanup(struct path *path);
 struct inode *path_inode(const struct path *path);
 /* MS_RDONLY, MS_NOSUID, MS_NODEV and MS_NOEXEC of its mount. */
 uint32_t path_mount_flags(const struct path *path);
+/* The number of its mount, as mountinfo gives it. */
+int path_mount_id(const struct path *path);
 /* Appends the name as /proc shows it to `task`, with " (deleted)" if it is gone. Never blocks. */
 void path_format(struct task *task, const struct path *path, struct buffer *out);
 
