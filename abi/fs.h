@@ -198,6 +198,9 @@ struct linux_open_how {
 #define LINUX_FIOQSIZE 0x5460
 #define LINUX_FIGETBSZ 0x2
 
+/* The unit in which stat counts blocks. */
+#define LINUX_STAT_BLOCK_BYTES 512
+
 #define LINUX_IOV_MAX 1024
 /* The most that one read or write moves. */
 #define LINUX_MAX_RW_COUNT 0x7ffff000

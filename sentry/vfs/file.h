@@ -82,8 +82,9 @@ MUST_CHECK int file_init_anonymous(struct file *file, const struct file_ops *ops
                                    uint32_t flags);
 /* Gives a file that is outside the tree its path; /proc shows `name`, such as "pipe:[7]". */
 MUST_CHECK int file_set_pseudo_path(struct file *file, const char *name);
-/* An inode outside the tree, owned by the task, with a number of its own. `mode` has the type:
- * S_IFIFO is in pipefs and can be opened again through `fifo`; S_IFSOCK is in sockfs. */
+/* An inode outside the tree, owned by the task or else by root, with a number of its own. `mode`
+ * has the type: S_IFIFO is in pipefs and can be opened again through `fifo`; S_IFSOCK is in sockfs.
+ */
 MUST_CHECK struct inode *inode_new_pseudo(struct task *task, uint32_t mode);
 
 struct file *file_get(struct file *file);
@@ -93,6 +94,8 @@ DEFINE_AUTO(file, struct file, file_put)
 
 bool file_readable(const struct file *file);
 bool file_writable(const struct file *file);
+/* F_SETFL, through the descriptor `fd`. */
+MUST_CHECK int file_set_flags(struct task *task, struct file *file, int fd, uint32_t flags);
 /* SEEK_SET, SEEK_CUR and SEEK_END over the inode's size; SEEK_DATA and SEEK_HOLE see no holes. */
 int64_t file_seek(struct task *task, struct file *file, int64_t offset, int whence);
 /* Stays at 0 and succeeds. */

@@ -19,6 +19,8 @@ void fs_context_put(struct fs_context *fs);
 struct path path_get(const struct path *path);
 /* Drops the references and zeroes it; a zeroed path is left alone. Serves AUTO(path). */
 void path_cleanup(struct path *path);
+/* Makes `path` hold `value` in place of what it held. */
+void path_assign(struct path *path, const struct path *value);
 struct inode *path_inode(const struct path *path);
 /* MS_RDONLY, MS_NOSUID, MS_NODEV and MS_NOEXEC of its mount. */
 uint32_t path_mount_flags(const struct path *path);
@@ -32,6 +34,12 @@ MUST_CHECK int vfs_resolve(struct task *task, int dirfd, const char *name, int a
                            struct path *out);
 MUST_CHECK int vfs_open(struct task *task, int dirfd, const char *name, uint32_t flags,
                         uint32_t mode, struct file **out);
+/* What open(2) makes of its arguments, as openat2(2) would have them. Neither blocks. */
+struct linux_open_how open_how_from(uint32_t flags, uint32_t mode);
+MUST_CHECK int open_how_check(const struct linux_open_how *how);
+/* `how` must have passed open_how_check. */
+MUST_CHECK int vfs_open_how(struct task *task, int dirfd, const char *name,
+                            const struct linux_open_how *how, struct file **out);
 /* Opens a regular file that the task may execute, for reading, whether or not it may read it. */
 MUST_CHECK int vfs_open_exec(struct task *task, int dirfd, const char *name, int at_flags,
                              struct file **out);
@@ -39,9 +47,19 @@ MUST_CHECK int vfs_open_exec(struct task *task, int dirfd, const char *name, int
 MUST_CHECK int vfs_create(struct task *task, int dirfd, const char *name, uint32_t mode,
                           uint32_t rdev, const char *target, struct path *out);
 MUST_CHECK int vfs_unlink(struct task *task, int dirfd, const char *name, int at_flags);
+MUST_CHECK int vfs_link(struct task *task, const struct path *old, int dirfd, const char *name);
+/* `flags` is 0, RENAME_NOREPLACE or RENAME_EXCHANGE. */
+MUST_CHECK int vfs_rename(struct task *task, int old_dirfd, const char *old_name, int new_dirfd,
+                          const char *new_name, uint32_t flags);
 MUST_CHECK int vfs_chdir(struct task *task, const struct path *path);
+MUST_CHECK int vfs_chroot(struct task *task, const struct path *path);
+/* Fills the empty buffer `out`. */
+MUST_CHECK int vfs_getcwd(struct task *task, struct buffer *out);
+/* Syncs every mounted filesystem. */
+void vfs_sync_all(struct task *task);
 
-/* Mounts `root`, a directory or a file, over `where`. `source` is for /proc/mounts. */
+/* Mounts `root`, a directory or a file, over `where`. `source` is for /proc/mounts. A guest can
+ * undo neither the mount nor its flags. */
 MUST_CHECK int vfs_mount(const struct path *where, struct inode *root, const char *source,
                          uint32_t mount_flags);
 /* Mounts `root` at `name` in `dir`, whether or not `dir`'s filesystem has that name, and without

@@ -1,0 +1,17 @@
+/* The events that the VFS reports to inotify. */
+#pragma once
+
+#define LINUX_IN_ACCESS 0x1
+#define LINUX_IN_MODIFY 0x2
+#define LINUX_IN_ATTRIB 0x4
+#define LINUX_IN_CLOSE_WRITE 0x8
+#define LINUX_IN_CLOSE_NOWRITE 0x10
+#define LINUX_IN_OPEN 0x20
+#define LINUX_IN_MOVED_FROM 0x40
+#define LINUX_IN_MOVED_TO 0x80
+#define LINUX_IN_CREATE 0x100
+#define LINUX_IN_DELETE 0x200
+#define LINUX_IN_DELETE_SELF 0x400
+#define LINUX_IN_MOVE_SELF 0x800
+#define LINUX_IN_UNMOUNT 0x2000
+#define LINUX_IN_ISDIR 0x40000000
