@@ -1,6 +1,7 @@
 /* What the supervisor tells the sentry about its sandbox. Fixed once the first task starts. */
 #pragma once
 
+#include "abi/resource.h"
 #include "base/macros.h"
 
 enum mount_kind {
@@ -39,9 +40,10 @@ struct sandbox_config {
     uint64_t ignored_signals;    /* as the command inherits them, as under nohup */
     const struct mount_config *mounts;
     size_t mount_count;
-    uint64_t memory_bytes; /* what /proc/meminfo and sysinfo report */
-    uint64_t disk_bytes;   /* all tmpfs and overlay data together */
-    uint32_t pids_limit;   /* processes and threads together */
+    uint64_t memory_bytes;                           /* what /proc/meminfo and sysinfo report */
+    uint64_t disk_bytes;                             /* all tmpfs and overlay data together */
+    uint32_t pids_limit;                             /* processes and threads together */
+    struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS]; /* of the first process */
     bool strace;
 };
 

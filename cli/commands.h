@@ -1,0 +1,21 @@
+/* The subcommands. Each takes the NULL-terminated words after its name and returns an exit status.
+ */
+#pragma once
+
+#include "base/macros.h"
+
+int command_run(const char *const *words);
+int command_doctor(const char *const *words);
+int command_syscalls(const char *const *words);
+
+/* Prints the help for all of Stockade. */
+void print_help(void);
+/* For a command whose one option is a format: the index in `formats` of the one asked for, or -1 if
+ * none is. Prints the help or refuses, and exits, for any other words. */
+int parse_format(const char *const *words, const char *const *formats, size_t count);
+
+struct json_object;
+/* Adds `text`, unless it is NULL or empty. */
+void json_add_text(struct json_object *object, const char *key, const char *text);
+/* Prints `value` and drops it. */
+void print_json(struct json_object *value);

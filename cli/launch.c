@@ -1,0 +1,189 @@
+/* Starts and ends the sandbox's processes. The sentry starts first, so that it loads and makes its
+ * namespaces while the policy is worked out and the gofer starts. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "cli/pack.h"
+#include "cli/sandbox.h"
+#include "cli/spawn.h"
+#include "cli/terminal.h"
+#include "gofer/policy.h"
+
+#define SENTRY_PROGRAM "stockade-sentry"
+#define STUB_PROGRAM "stockade-stub"
+
+static struct sandbox sandbox;
+
+static int reap(pid_t target)
+{
+    int status = 0;
+    while (waitpid(target, &status, __WALL) >= 0 || errno == EINTR)
+        continue;
+    return status;
+}
+
+void sandbox_destroy(int *sentry_status, int *gofer_status)
+{
+    pid_t sentry = sandbox.sentry;
+    pid_t gofer = sandbox.gofer;
+    sandbox.sentry = sandbox.gofer = 0;
+    if (sentry)
+        kill(-sentry, SIGKILL);
+    if (gofer) {
+        kill(gofer, SIGKILL);
+        *gofer_status = reap(gofer);
+    }
+    if (sentry) {
+        *sentry_status = reap(sentry);
+        reap(-sentry); /* Without a pid namespace, the guests have become our children. */
+    }
+    terminal_release();
+}
+
+static void destroy_at_exit(void)
+{
+    int ignored = 0;
+    sandbox_destroy(&ignored, &ignored);
+}
+
+/* Refuses what would give the sentry more than the guest has. */
+static void check_inherited(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        FAIL("cannot pass descriptor %d: it is not open; check the count given to --preserve-fds",
+             fd);
+    if (S_ISDIR(status.st_mode) || (fcntl(fd, F_GETFL) & O_PATH))
+        FAIL("cannot pass descriptor %d: it is a directory or a bare path; show it with --read",
+             fd);
+    if (!S_ISSOCK(status.st_mode))
+        return;
+    int type = 0;
+    struct sockaddr_storage peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)}) < 0 ||
+        (type != SOCK_STREAM && type != SOCK_SEQPACKET) ||
+        getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)}) < 0)
+        FAIL("cannot pass descriptor %d: it is a socket, but not a connected stream; use a pipe",
+             fd);
+}
+
+/* Returns the far end. */
+static int make_channel(int *own)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        FAIL("cannot make a channel for the sandbox: %s", error_text(errno));
+    *own = ends[0];
+    return ends[1];
+}
+
+static void start_sentry(void)
+{
+    AUTO(fd) int control = make_channel(&sandbox.control);
+    AUTO(fd) int pidfds = make_channel(&sandbox.pidfd_channel);
+    int log = terminal_open_log();
+    const char *argv[] = {spawn_find_program(SENTRY_PROGRAM), SENTRY_IN_NAMESPACES, NULL};
+    struct spawn spawn = {
+        .argv = argv,
+        .fds = {-1, -1, log, [SENTRY_FD_CONTROL] = control, [SENTRY_FD_PIDFDS] = pidfds},
+        .fd_count = SENTRY_FD_COUNT,
+        .in_namespaces = true,
+        .dies_with_parent = true,
+    };
+    pid_t pid = spawn_program(&spawn);
+    if (pid < 0) {
+        /* The host allows no user namespaces. The sentry goes on only if it has Landlock. */
+        argv[1] = NULL;
+        spawn.in_namespaces = false;
+        pid = spawn_program(&spawn);
+    }
+    if (pid < 0)
+        FAIL("cannot start \"%s\": %s", argv[0], error_text(pid));
+    sandbox.sentry = pid;
+    if (log != STDERR_FILENO)
+        close(log);
+}
+
+/* Returns the sentry's end of their channel. */
+static int start_gofer(void)
+{
+    int for_sentry = -1;
+    AUTO(fd) int channel = make_channel(&for_sentry);
+    AUTO(fd) int control = make_channel(&sandbox.gofer_control);
+    struct gofer_sentry_notice notice = {.process_group = sandbox.sentry};
+    int64_t err = host_send(sandbox.gofer_control, &notice, sizeof(notice), NULL, 0, true);
+
+    struct strings argv = {0};
+    strings_add(&argv, spawn_find_program(GOFER_PROGRAM));
+    for (size_t i = 0; i < sandbox.policy.gofer_words.count; i++)
+        strings_add(&argv, sandbox.policy.gofer_words.items[i]);
+    struct spawn spawn = {
+        .argv = argv.items,
+        .fds = {-1, -1, STDERR_FILENO, [GOFER_CONTROL_FD] = control, [GOFER_CHANNEL_FD] = channel},
+        .fd_count = GOFER_CHANNEL_FD + 1,
+    };
+    pid_t pid = err < 0 ? (int)err : spawn_program(&spawn);
+    if (pid < 0)
+        FAIL("cannot start \"%s\": %s", argv.items[0], error_text(pid));
+    sandbox.gofer = pid;
+    return for_sentry;
+}
+
+static void send_start(const struct options *options, uint32_t fd_count, int gofer_channel)
+{
+    const char *stub = spawn_find_program(STUB_PROGRAM);
+    int fds[HOST_MESSAGE_FDS_MAX] = {
+        [START_FD_GOFER] = gofer_channel,
+        [START_FD_STUB] = open(stub, O_RDONLY | O_CLOEXEC),
+    };
+    if (fds[START_FD_STUB] < 0)
+        FAIL("cannot open \"%s\": %s", stub, error_text(errno));
+
+    static struct boot_config config; /* so that its padding is zero too */
+    config.sandbox = sandbox.policy.sandbox;
+    config.platform = options->platform;
+    config.guest_fd_count = fd_count;
+    config.quiet = options->quiet;
+    size_t count = START_FD_FIXED;
+    terminal_open_console(fd_count, options->tty, &config.console, fds, &count);
+    for (uint32_t fd = 0; fd < fd_count; fd++) {
+        if (!(config.console.guest_fds >> fd & 1))
+            fds[count++] = (int)fd;
+    }
+    fds[START_FD_CONFIG] = config_pack(&config);
+
+    /* If the sentry has died, supervising finds out how. */
+    struct control_message start = {.kind = CONTROL_START};
+    int64_t err = host_send(sandbox.control, &start, sizeof(start), fds, count, true);
+    if (err < 0 && err != -EPIPE && err != -ECONNRESET)
+        FAIL("cannot configure the sentry: %s", error_text(err));
+    /* With our copies gone, the other end of a pipe sees it when the guest closes its own. */
+    for (size_t i = 0; i < count; i++) {
+        if (fds[i] != STDERR_FILENO)
+            close(fds[i]);
+    }
+}
+
+struct sandbox *sandbox_launch(const struct options *options, uint64_t ignored_signals)
+{
+    uint32_t fd_count = STDERR_FILENO + 1 + options->preserved_fds;
+    for (uint32_t fd = 0; fd < fd_count; fd++)
+        check_inherited((int)fd);
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || atexit(destroy_at_exit) != 0)
+        FAIL("cannot prepare to clean up after the sandbox: %s", error_text(errno));
+
+    start_sentry();
+    /* Not before: the child that maps its ids shares this flag, and needs its /proc files. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        FAIL("cannot protect the supervisor's memory: %s", error_text(errno));
+    policy_make(options, &sandbox.policy);
+    sandbox.policy.sandbox.ignored_signals = ignored_signals;
+    send_start(options, fd_count, start_gofer());
+    return &sandbox;
+}

@@ -1,0 +1,42 @@
+/* The options of `stockade run`, checked for form. The policy gives them their meaning. */
+#pragma once
+
+#include "cli/text.h"
+#include "sentry/control.h"
+
+#define HOSTNAME_BYTES_MAX 64
+
+struct mount_option {
+    const char *flag;
+    enum mount_kind kind;
+    const char *host;  /* NULL for a tmpfs */
+    const char *guest; /* NULL for the same place */
+    uint64_t size;
+};
+
+struct limit_option {
+    int resource;
+    struct linux_rlimit value;
+};
+
+/* Zeroed, with a command, they give the default policy. */
+struct options {
+    const char *const *command; /* NULL-terminated */
+    struct mount_option *mounts;
+    size_t mount_count;
+    struct limit_option *limits;
+    size_t limit_count;
+    struct strings hidden;
+    struct strings variables; /* NAME=VALUE */
+    const char *rootfs, *workdir, *hostname;
+    bool has_uid, has_gid;
+    uint32_t uid, gid;
+    uint32_t preserved_fds;
+    const char *timeout; /* as it was typed */
+    uint64_t timeout_ns;
+    enum platform_choice platform;
+    bool no_project, read_only, tty, strace, quiet, help;
+};
+
+/* Parses the NULL-terminated words after "run". Bad usage ends the process. */
+void options_parse(const char *const *words, struct options *options);

@@ -1,0 +1,94 @@
+/* Packs the sentry's configuration. Each pointer is replaced, so the result tells nothing of where
+ * the supervisor's memory lies. */
+#include "cli/pack.h"
+
+#include <stdalign.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cli/text.h"
+
+#define SANDBOX_FIELD(name) offsetof(struct packed_config, config.sandbox.name)
+
+struct packer {
+    struct buffer bytes;
+    uint64_t *pointers;
+    size_t pointer_count;
+};
+
+static size_t append(struct packer *packer, const void *data, size_t size)
+{
+    static const char padding[alignof(uint64_t)];
+    size_t offset = ALIGN_UP(packer->bytes.length, sizeof(padding));
+    buffer_append(&packer->bytes, padding, offset - packer->bytes.length);
+    buffer_append(&packer->bytes, data, size);
+    return offset;
+}
+
+static void store(struct packer *packer, size_t field, uint64_t value)
+{
+    memcpy((char *)text_of(&packer->bytes) + field, &value, sizeof(value));
+}
+
+/* Appends what the pointer at offset `field` points to, and returns where. */
+static size_t follow(struct packer *packer, size_t field, const void *data, size_t size)
+{
+    if (!data)
+        return 0;
+    size_t offset = append(packer, data, size);
+    store(packer, field, offset);
+    APPEND(packer->pointers, packer->pointer_count, field);
+    return offset;
+}
+
+static void follow_text(struct packer *packer, size_t field, const char *text)
+{
+    follow(packer, field, text, text ? strlen(text) + 1 : 0);
+}
+
+static void follow_list(struct packer *packer, size_t field, const char *const *list)
+{
+    size_t count = 0;
+    while (list[count])
+        count++;
+    size_t offset = follow(packer, field, list, (count + 1) * sizeof(*list));
+    for (size_t i = 0; i < count; i++)
+        follow_text(packer, offset + i * sizeof(*list), list[i]);
+}
+
+static void follow_mounts(struct packer *packer, const struct mount_config *mounts, size_t count)
+{
+    size_t offset = follow(packer, SANDBOX_FIELD(mounts), mounts, count * sizeof(*mounts));
+    for (size_t i = 0; i < count; i++, offset += sizeof(*mounts)) {
+        follow_text(packer, offset + offsetof(struct mount_config, path), mounts[i].path);
+        follow_text(packer, offset + offsetof(struct mount_config, content), mounts[i].content);
+    }
+}
+
+int config_pack(const struct boot_config *config)
+{
+    const struct sandbox_config *sandbox = &config->sandbox;
+    struct packer packer = {0};
+    append(&packer, &(struct packed_config){.config = *config}, sizeof(struct packed_config));
+    follow_list(&packer, SANDBOX_FIELD(argv), sandbox->argv);
+    follow_list(&packer, SANDBOX_FIELD(envp), sandbox->envp);
+    follow_text(&packer, SANDBOX_FIELD(cwd), sandbox->cwd);
+    follow_text(&packer, SANDBOX_FIELD(hostname), sandbox->hostname);
+    follow(&packer, SANDBOX_FIELD(groups), sandbox->groups,
+           sandbox->group_count * sizeof(*sandbox->groups));
+    follow_mounts(&packer, sandbox->mounts, sandbox->mount_count);
+
+    size_t table = append(&packer, packer.pointers, packer.pointer_count * sizeof(uint64_t));
+    store(&packer, offsetof(struct packed_config, pointers_at), table);
+    store(&packer, offsetof(struct packed_config, pointer_count), packer.pointer_count);
+
+    int memfd = memfd_create("stockade-config", MFD_CLOEXEC);
+    if (memfd < 0 ||
+        write(memfd, packer.bytes.data, packer.bytes.length) != (ssize_t)packer.bytes.length)
+        FAIL("cannot write the sandbox's configuration: %s; check `ulimit -f` and `ulimit -n`",
+             error_text(errno));
+    buffer_cleanup(&packer.bytes);
+    free(packer.pointers);
+    return memfd;
+}

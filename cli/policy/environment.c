@@ -1,0 +1,67 @@
+/* The guest's environment: a few of the user's variables, and those given with -e. */
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/policy/plan.h"
+
+static const char *const passed[] = {"TERM=", "TZ=", "LANG=", "LC_"};
+static const char *const toolchain_choices[] = {
+    "PYENV_VERSION=", "RBENV_VERSION=", "RUSTUP_TOOLCHAIN="};
+/* Passed only if the guest has that place. */
+static const char *const toolchain_locations[] = {
+    "PYENV_ROOT=",  "RBENV_ROOT=", "ASDF_DIR=",   "ASDF_DATA_DIR=", "NVM_DIR=",
+    "NVM_BIN=",     "VOLTA_HOME=", "CARGO_HOME=", "RUSTUP_HOME=",   "CONDA_PREFIX=",
+    "VIRTUAL_ENV=", "GOROOT=",     "GOPATH=",     "JAVA_HOME=",
+};
+
+static bool is_among(const char *variable, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (text_after(variable, prefixes[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool is_passed(const struct plan *plan, const char *variable)
+{
+    if (is_among(variable, passed, ARRAY_SIZE(passed)))
+        return true;
+    if (plan->options->rootfs)
+        return false;
+    if (is_among(variable, toolchain_locations, ARRAY_SIZE(toolchain_locations))) {
+        const char *path = path_absolute("/", strchr(variable, '=') + 1);
+        const struct place *holder = plan_holder(plan, path);
+        return holder->host || holder->mount.kind == MOUNT_MAKE_SYMLINK ||
+               path_within(path, plan->home);
+    }
+    return text_after(variable, "PATH=") ||
+           is_among(variable, toolchain_choices, ARRAY_SIZE(toolchain_choices));
+}
+
+static void set_variable(struct strings *environment, const char *variable)
+{
+    size_t length = strcspn(variable, "=") + 1;
+    for (size_t i = 0; i < environment->count; i++) {
+        if (strncmp(environment->items[i], variable, length) == 0) {
+            environment->items[i] = variable;
+            return;
+        }
+    }
+    strings_add(environment, variable);
+}
+
+void plan_environment(struct plan *plan)
+{
+    struct strings environment = {0};
+    set_variable(&environment, "PATH=" STANDARD_PATH);
+    set_variable(&environment, text_format("HOME=%s", plan->home));
+    set_variable(&environment, text_format("USER=%s", plan->user_name));
+    for (char **variable = environ; *variable; variable++) {
+        if (is_passed(plan, *variable))
+            set_variable(&environment, *variable);
+    }
+    for (size_t i = 0; i < plan->options->variables.count; i++)
+        set_variable(&environment, plan->options->variables.items[i]);
+    plan->sandbox->envp = environment.items;
+}

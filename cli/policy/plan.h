@@ -1,0 +1,58 @@
+/* A policy in the making. The parts of the default policy add their places first, and the user's
+ * options then replace the ones that they cover. */
+#pragma once
+
+#include "cli/policy/policy.h"
+
+#define STANDARD_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* One entry of the guest's tree. */
+struct place {
+    struct mount_config mount;
+    const char *host;    /* of a host tree: the real path */
+    const char *flag;    /* that asked for it; NULL in the default policy */
+    struct strings only; /* the patterns that a host tree is limited to, if any */
+    bool is_system;      /* shows only what every user may read */
+    bool is_essential;   /* stays when the user shows a tree around it */
+    bool fills_gap;      /* a made entry that is left out where a host tree is shown */
+};
+
+struct plan {
+    const struct options *options;
+    struct sandbox_config *sandbox;
+    const char *cwd;            /* the user's; NULL if it is gone */
+    struct strings host_homes;  /* real paths of $HOME and of the account's home, if they exist */
+    const char *home;           /* the guest's */
+    const char *user_name;      /* the guest's */
+    const char *passwd, *group; /* the text of the guest's account files */
+    const char *project;        /* NULL if none is shown */
+    struct place *places;
+    size_t place_count;
+};
+
+/* plan.c. A place replaces an earlier one at its path. The pointer lasts until the next change. */
+struct place *plan_add(struct plan *plan, enum mount_kind kind, const char *path, uint32_t mode);
+/* A copy-on-write host tree, limited to the space-separated patterns in `only` unless NULL. */
+struct place *plan_show(struct plan *plan, const char *host, const char *path, const char *only);
+struct place *plan_add_file(struct plan *plan, const char *path, const char *text);
+/* A link that fills a gap. */
+void plan_add_link(struct plan *plan, const char *path, const char *target);
+void plan_remove(struct plan *plan, size_t index);
+/* The innermost mount or link at or above `path`, or NULL. */
+const struct place *plan_holder(const struct plan *plan, const char *path);
+/* Whether the guest finds the host's own `path` there. */
+bool plan_shows(const struct plan *plan, const char *path);
+/* Whether showing `path` would show the user's whole home. */
+bool plan_exposes_home(const struct plan *plan, const char *path);
+
+/* The parts of the default policy, in order. */
+void plan_identity(struct plan *plan);
+void plan_system(struct plan *plan);
+void plan_home(struct plan *plan);
+void plan_project(struct plan *plan);
+void plan_toolchains(struct plan *plan);
+
+/* Once the user's mounts are in: */
+void plan_hide(struct plan *plan, struct strings *gofer_words);
+void plan_protect_git(const struct plan *plan, struct strings *gofer_words);
+void plan_environment(struct plan *plan);

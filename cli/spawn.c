@@ -1,0 +1,128 @@
+/* Starts a program as vfork does: the child borrows our memory until it calls execve. */
+#include "cli/spawn.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/confine.h"
+#include "base/host.h"
+#include "cli/text.h"
+
+#define CHILD_STACK_BYTES (32 * KIB)
+#define INSTALLED_PROGRAMS "../libexec/stockade"
+
+struct child {
+    const struct spawn *spawn;
+    uint32_t uid, gid;
+    int error;
+};
+
+const char *spawn_find_program(const char *name)
+{
+    static const char *directory;
+    if (!directory) {
+        char self[PATH_MAX];
+        ssize_t length = readlink("/proc/self/exe", self, sizeof(self));
+        if (length < 0)
+            FAIL("cannot find my own program: %s; /proc must be mounted", error_text(errno));
+        directory = path_parent(text_format("%.*s", (int)length, self));
+    }
+    if (path_exists(directory, name))
+        return path_absolute(directory, name);
+    const char *installed = path_absolute(directory, INSTALLED_PROGRAMS);
+    if (!path_exists(installed, name))
+        FAIL("cannot find %s in \"%s\" or \"%s\"; build or install all of Stockade", name,
+             directory, installed);
+    return path_absolute(installed, name);
+}
+
+/* Capabilities outlive execve only if they are ambient, as our uid is not the namespace's root. */
+static int keep_capabilities(void)
+{
+    static const int kept[] = {CAP_SYS_ADMIN, CAP_SYS_CHROOT};
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+        sets[0].inheritable |= CAP_TO_MASK(kept[i]);
+    sets[0].permitted = sets[0].effective = sets[0].inheritable;
+
+    int64_t err = host_call(SYS_capset, &header, sets);
+    for (size_t i = 0; i < ARRAY_SIZE(kept) && err == 0; i++)
+        err = host_call(SYS_prctl, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, kept[i]);
+    return (int)err;
+}
+
+static int arrange_descriptors(const struct spawn *spawn)
+{
+    /* First out of the way, since one's source can be another's place. */
+    int moved[SPAWN_FDS_MAX];
+    for (int i = 0; i < spawn->fd_count; i++) {
+        moved[i] = spawn->fds[i] < 0 ? -1 : fcntl(spawn->fds[i], F_DUPFD, spawn->fd_count);
+        if (spawn->fds[i] >= 0 && moved[i] < 0)
+            return -errno;
+    }
+    for (int i = 0; i < spawn->fd_count; i++) {
+        if (moved[i] < 0)
+            close(i);
+        else if (dup2(moved[i], i) < 0)
+            return -errno;
+    }
+    closefrom(spawn->fd_count);
+    return 0;
+}
+
+static void reset_signals(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        IGNORE(signal(number, SIG_DFL));
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static int prepare_child(const struct child *child)
+{
+    if (setsid() < 0)
+        return -errno;
+    int err = 0;
+    if (child->spawn->in_namespaces) {
+        err = confine_map_ids(child->uid, child->gid);
+        if (err == 0)
+            err = keep_capabilities();
+    }
+    if (err == 0 && child->spawn->dies_with_parent)
+        err = (int)host_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+    reset_signals();
+    return err < 0 ? err : arrange_descriptors(child->spawn);
+}
+
+static int run_child(void *argument)
+{
+    struct child *child = argument;
+    const char *const *argv = child->spawn->argv;
+    child->error = prepare_child(child);
+    if (child->error == 0)
+        child->error = (int)host_call(SYS_execve, argv[0], argv, (const char *[]){NULL});
+    return EXIT_STOCKADE_FAILED;
+}
+
+pid_t spawn_program(const struct spawn *spawn)
+{
+    alignas(max_align_t) char stack[CHILD_STACK_BYTES];
+    struct child child = {.spawn = spawn, .uid = geteuid(), .gid = getegid()};
+    int namespaces = spawn->in_namespaces ? CLONE_NEWUSER | CLONE_NEWPID : 0;
+    pid_t pid = clone(run_child, stack + sizeof(stack),
+                      CLONE_VM | CLONE_VFORK | SIGCHLD | namespaces, &child);
+    if (pid < 0)
+        return -errno;
+    if (child.error < 0)
+        waitpid(pid, NULL, 0);
+    return child.error < 0 ? child.error : pid;
+}

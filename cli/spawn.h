@@ -1,0 +1,23 @@
+/* Starts Stockade's other programs. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/macros.h"
+
+#define SPAWN_FDS_MAX 8
+
+/* The program leads a new session, and inherits no environment and no signal state. */
+struct spawn {
+    const char *const *argv; /* the first is the program's path */
+    int fds[SPAWN_FDS_MAX];  /* what each of its descriptors is; -1 for closed */
+    int fd_count;
+    /* As pid 1 of new user and pid namespaces, with the capabilities to make the other kinds. */
+    bool in_namespaces;
+    bool dies_with_parent;
+};
+
+/* The path of one of our programs: beside this one, or where it is installed. Fatal if missing. */
+const char *spawn_find_program(const char *name);
+/* Returns the pid once the program has been executed, or a negative errno. */
+MUST_CHECK pid_t spawn_program(const struct spawn *spawn);

@@ -1,0 +1,270 @@
+/* Relays between the user's terminal and the guest's console.
+ *
+ * Normally the terminal is raw while we are its foreground job, and the guest's pty does all the
+ * editing, echoing and signalling. But when our output is a pipe, a pager may share the terminal,
+ * and when our input is not a terminal, we have no claim on it. Then its modes stay as they are,
+ * and the guest's pty is told not to do a second time what the terminal does. */
+#include "cli/terminal.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "cli/text.h"
+
+#define STANDARD_FDS_MASK 7
+#define CHUNK_BYTES (16 * KIB)
+/* A running job gets no signal when the shell brings it to the foreground. */
+#define BACKGROUND_POLL_MS 100
+#define CONTROL_D 4
+#define DEFAULT_SIZE ((struct linux_winsize){.rows = 24, .columns = 80})
+
+enum {
+    POLL_INPUT,
+    POLL_OUTPUT,
+    POLL_LOG
+};
+
+enum input_kind {
+    INPUT_KEYS,   /* from a raw terminal */
+    INPUT_LINES,  /* from a terminal that edits lines itself */
+    INPUT_STREAM, /* from a file or a pipe, because of -t */
+};
+
+static struct {
+    int device; /* a descriptor of the user's terminal */
+    int screen; /* where the console's output goes */
+    int input_pipe, output_pipe, log_pipe;
+    enum input_kind input;
+    bool input_ended, is_raw;
+    struct termios saved;
+    char end_of_file;
+    char pending[CHUNK_BYTES]; /* input that the pipe has not taken yet */
+    size_t pending_length;
+    bool line_is_open;
+} terminal = {.device = -1, .screen = -1, .input_pipe = -1, .output_pipe = -1, .log_pipe = -1};
+
+static void make_pipe(int ends[2], int flags)
+{
+    if (pipe2(ends, O_CLOEXEC | flags) < 0)
+        FAIL("cannot make a pipe for the terminal: %s", error_text(errno));
+}
+
+int terminal_open_log(void)
+{
+    if (!isatty(STDERR_FILENO))
+        return STDERR_FILENO;
+    int ends[2];
+    make_pipe(ends, 0);
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    terminal.log_pipe = ends[0];
+    return ends[1];
+}
+
+static bool is_foreground(void)
+{
+    pid_t owner = tcgetpgrp(terminal.device);
+    return owner <= 0 || owner == getpgrp(); /* Only a controlling terminal has jobs. */
+}
+
+static enum input_kind choose_input(bool forced)
+{
+    if (!isatty(STDIN_FILENO))
+        return INPUT_STREAM;
+    struct stat output;
+    bool in_pipeline = fstat(STDOUT_FILENO, &output) == 0 &&
+                       (S_ISFIFO(output.st_mode) || S_ISSOCK(output.st_mode));
+    return in_pipeline && !forced ? INPUT_LINES : INPUT_KEYS;
+}
+
+static void describe_terminal(struct console_settings *settings)
+{
+    terminal.end_of_file = CONTROL_D;
+    if (!terminal_size(&settings->size))
+        settings->size = DEFAULT_SIZE;
+    /* In the background, the modes are those of the shell's line editor. */
+    struct linux_termios *modes = &settings->termios;
+    if (terminal.device < 0 || !is_foreground() || ioctl(terminal.device, TCGETS, modes) < 0)
+        return;
+    settings->has_termios = true;
+    terminal.end_of_file = (char)modes->cc[VEOF];
+    if (terminal.input != INPUT_KEYS)
+        modes->oflag &= ~(uint32_t)OPOST;
+    if (terminal.input == INPUT_LINES)
+        modes->lflag = (modes->lflag | ICANON) & ~(uint32_t)(ECHO | ECHONL);
+}
+
+void terminal_open_console(uint32_t fd_count, bool forced, struct console_settings *settings,
+                           int *fds, size_t *count)
+{
+    uint64_t terminals = 0;
+    for (uint32_t fd = 0; fd < fd_count; fd++)
+        terminals |= (uint64_t)isatty((int)fd) << fd;
+    settings->guest_fds = terminals | (forced ? STANDARD_FDS_MASK : 0);
+    if (!settings->guest_fds)
+        return;
+
+    uint64_t outputs = settings->guest_fds & ~UINT64_C(1);
+    terminal.device = terminals ? __builtin_ctzll(terminals) : -1;
+    terminal.screen = outputs ? __builtin_ctzll(outputs) : STDIN_FILENO;
+    terminal.input = choose_input(forced);
+    describe_terminal(settings);
+
+    int ends[2];
+    make_pipe(ends, O_NONBLOCK);
+    terminal.output_pipe = ends[0];
+    fds[(*count)++] = ends[1];
+    settings->has_input = settings->guest_fds & 1;
+    if (settings->has_input) {
+        make_pipe(ends, O_NONBLOCK);
+        terminal.input_pipe = ends[1];
+        fds[(*count)++] = ends[0];
+    }
+}
+
+bool terminal_size(struct linux_winsize *size)
+{
+    return terminal.device >= 0 && ioctl(terminal.device, TIOCGWINSZ, size) == 0;
+}
+
+bool terminal_is_raw(void)
+{
+    return terminal.is_raw;
+}
+
+static void enter_raw_mode(void)
+{
+    if (terminal.is_raw || tcgetattr(STDIN_FILENO, &terminal.saved) < 0)
+        return;
+    struct termios raw = terminal.saved;
+    cfmakeraw(&raw);
+    terminal.is_raw = tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0;
+}
+
+int terminal_prepare_poll(struct pollfd fds[TERMINAL_POLL_FDS])
+{
+    fds[POLL_INPUT] = (struct pollfd){.fd = -1};
+    fds[POLL_OUTPUT] = (struct pollfd){.fd = terminal.output_pipe, .events = POLLIN};
+    fds[POLL_LOG] = (struct pollfd){.fd = terminal.log_pipe, .events = POLLIN};
+    if (terminal.input_pipe < 0)
+        return -1;
+    if (terminal.input != INPUT_STREAM && !is_foreground())
+        return BACKGROUND_POLL_MS;
+
+    if (terminal.input == INPUT_KEYS)
+        enter_raw_mode();
+    if (terminal.pending_length)
+        fds[POLL_INPUT] = (struct pollfd){.fd = terminal.input_pipe, .events = POLLOUT};
+    else if (!terminal.input_ended)
+        fds[POLL_INPUT] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
+    return -1;
+}
+
+static void close_pipe(int *end)
+{
+    close(*end);
+    *end = -1;
+}
+
+static void read_input(void)
+{
+    ssize_t length = read(STDIN_FILENO, terminal.pending, sizeof(terminal.pending) - 1);
+    if (length < 0 && (errno == EINTR || errno == EAGAIN))
+        return;
+    if (length > 0) {
+        terminal.pending_length = (size_t)length;
+        terminal.line_is_open = terminal.pending[length - 1] != '\n';
+    } else if (terminal.input != INPUT_STREAM && !isatty(STDIN_FILENO)) {
+        close_pipe(&terminal.input_pipe); /* The terminal has hung up, and so does the console. */
+        return;
+    }
+    /* One end-of-file key hands an open line over, and a second ends the input. */
+    if (terminal.line_is_open && (length <= 0 || terminal.input == INPUT_LINES)) {
+        terminal.pending[terminal.pending_length++] = terminal.end_of_file;
+        terminal.line_is_open = false;
+    }
+    if (length <= 0) {
+        terminal.pending[terminal.pending_length++] = terminal.end_of_file;
+        terminal.input_ended = terminal.input == INPUT_STREAM;
+    }
+}
+
+static void write_input(void)
+{
+    ssize_t written = write(terminal.input_pipe, terminal.pending, terminal.pending_length);
+    if (written > 0) {
+        terminal.pending_length -= (size_t)written;
+        memmove(terminal.pending, terminal.pending + written, terminal.pending_length);
+    } else if (errno != EAGAIN) {
+        close_pipe(&terminal.input_pipe);
+    }
+}
+
+/* Returns false if nobody will read any more. */
+static bool write_all(int fd, const char *bytes, size_t length)
+{
+    while (length) {
+        ssize_t written = write(fd, bytes, length);
+        if (written < 0 && errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (written < 0) {
+            return errno == EBADF; /* A terminal that is open for reading only shows nothing. */
+        } else {
+            bytes += written;
+            length -= (size_t)written;
+        }
+    }
+    return true;
+}
+
+static bool write_log(const char *bytes, size_t length)
+{
+    for (const char *end; terminal.is_raw && (end = memchr(bytes, '\n', length));) {
+        write_all(STDERR_FILENO, bytes, (size_t)(end - bytes));
+        write_all(STDERR_FILENO, "\r\n", 2);
+        length -= (size_t)(end + 1 - bytes);
+        bytes = end + 1;
+    }
+    return write_all(STDERR_FILENO, bytes, length);
+}
+
+/* Copies one chunk, and returns whether there was one. */
+static bool show_output(int *pipe_end)
+{
+    if (*pipe_end < 0)
+        return false;
+    char chunk[CHUNK_BYTES];
+    ssize_t length = read(*pipe_end, chunk, sizeof(chunk));
+    if (length < 0)
+        return false;
+    bool shown = length > 0 && (pipe_end == &terminal.log_pipe
+                                    ? write_log(chunk, (size_t)length)
+                                    : write_all(terminal.screen, chunk, (size_t)length));
+    if (!shown)
+        close_pipe(pipe_end);
+    return shown;
+}
+
+void terminal_relay(const struct pollfd fds[TERMINAL_POLL_FDS])
+{
+    if (fds[POLL_LOG].revents)
+        show_output(&terminal.log_pipe);
+    if (fds[POLL_OUTPUT].revents)
+        show_output(&terminal.output_pipe);
+    if (fds[POLL_INPUT].revents && !terminal.pending_length)
+        read_input();
+    if (terminal.pending_length && terminal.input_pipe >= 0)
+        write_input();
+}
+
+void terminal_release(void)
+{
+    while (show_output(&terminal.output_pipe) || show_output(&terminal.log_pipe))
+        continue;
+    if (terminal.is_raw)
+        tcsetattr(STDIN_FILENO, TCSANOW, &terminal.saved);
+    terminal.is_raw = false;
+}

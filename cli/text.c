@@ -1,0 +1,125 @@
+/* Strings, paths and lists for the supervisor. */
+#include "cli/text.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/host.h"
+
+#define ARRAY_FIRST_CAPACITY 16
+
+static _Noreturn void out_of_memory(void)
+{
+    FAIL("cannot prepare the sandbox: %s", error_text(ENOMEM));
+}
+
+void *array_grow(void *array, size_t count, size_t size)
+{
+    /* The capacity is the next power of two, and always leaves one element spare. */
+    size_t needed = count + 1;
+    if (array && (needed < ARRAY_FIRST_CAPACITY || (needed & (needed - 1)) != 0))
+        return array;
+    void *grown = reallocarray(array, MAX(2 * needed, ARRAY_FIRST_CAPACITY), size);
+    if (!grown)
+        out_of_memory();
+    return grown;
+}
+
+void strings_add(struct strings *strings, const char *item)
+{
+    APPEND(strings->items, strings->count, item);
+    strings->items[strings->count] = NULL;
+}
+
+char *text_format(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = NULL;
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    if (length < 0)
+        out_of_memory();
+    return text;
+}
+
+const char *text_of(const struct buffer *buffer)
+{
+    if (buffer->failed)
+        out_of_memory();
+    return buffer->data ? buffer->data : "";
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+struct strings text_split(const char *text, char separator)
+{
+    struct strings parts = {0};
+    for (char *rest = text_format("%s", text); rest;)
+        strings_add(&parts, strsep(&rest, (char[]){separator, '\0'}));
+    return parts;
+}
+
+char *text_read_file(const char *path)
+{
+    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return NULL;
+    AUTO(buffer) struct buffer content = {0};
+    while (content.length <= TEXT_FILE_BYTES_MAX) {
+        char chunk[8 * KIB];
+        ssize_t length = read(fd, chunk, sizeof(chunk));
+        if (length <= 0)
+            return length < 0 ? NULL : text_format("%s", text_of(&content));
+        buffer_append(&content, chunk, (size_t)length);
+        if (content.failed)
+            out_of_memory();
+    }
+    errno = EFBIG;
+    return NULL;
+}
+
+const char *path_absolute(const char *base, const char *path)
+{
+    char *text = text_format("%s/%s", path[0] == '/' ? "" : base, path);
+    size_t end = 0; /* of the result, which never overtakes the part being read */
+    for (const char *part = text; *part;) {
+        part += strspn(part, "/");
+        size_t length = strcspn(part, "/");
+        if (length == 2 && strncmp(part, "..", 2) == 0) {
+            while (end > 0 && text[--end] != '/')
+                continue;
+        } else if (length > 1 || (length == 1 && part[0] != '.')) {
+            text[end++] = '/';
+            memmove(text + end, part, length);
+            end += length;
+        }
+        part += length;
+    }
+    text[0] = '/';
+    text[MAX(end, 1)] = '\0';
+    return text;
+}
+
+const char *path_parent(const char *path)
+{
+    return path_absolute(path, "..");
+}
+
+bool path_within(const char *path, const char *ancestor)
+{
+    const char *rest = text_after(path, ancestor);
+    return rest && (rest[0] == '\0' || rest[0] == '/' || ancestor[1] == '\0');
+}
+
+bool path_exists(const char *directory, const char *name)
+{
+    return access(text_format("%s/%s", directory, name), F_OK) == 0;
+}

@@ -1,0 +1,47 @@
+/* Strings, paths and lists for the supervisor. It makes a policy once and exits with the sandbox,
+ * so what these allocate is never freed, and running out of memory ends the process. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+
+/* As log_fatal, but exit handlers run: they end the sandbox and restore the terminal. */
+#define FAIL(...) (log_error(__VA_ARGS__), exit(EXIT_STOCKADE_FAILED))
+
+/* Makes room for element number `count` of an array that only this function has grown. */
+MUST_CHECK void *array_grow(void *array, size_t count, size_t size);
+/* Appends to `array`, which has `count` elements. */
+#define APPEND(array, count, ...)                                                                  \
+    do {                                                                                           \
+        (array) = array_grow(array, count, sizeof(*(array)));                                      \
+        (array)[(count)++] = __VA_ARGS__;                                                          \
+    } while (0)
+
+/* A zeroed one is empty. Once it has items, NULL follows them. */
+struct strings {
+    const char **items;
+    size_t count;
+};
+void strings_add(struct strings *strings, const char *item);
+
+PRINTF_LIKE(1) char *text_format(const char *format, ...);
+/* The buffer's text; "" if it is empty. */
+const char *text_of(const struct buffer *buffer);
+/* What follows `prefix`, or NULL if `text` does not start with it. */
+const char *text_after(const char *text, const char *prefix);
+/* Cuts `text` at each separator, keeping empty parts. */
+struct strings text_split(const char *text, char separator);
+
+#define TEXT_FILE_BYTES_MAX (16 * MIB)
+/* The whole file; NULL, with errno set, if it cannot be read or is over the limit. */
+char *text_read_file(const char *path);
+
+/* `path` made absolute from `base`, without ".", ".." and extra slashes. Looks at no file. */
+const char *path_absolute(const char *base, const char *path);
+/* The parent of a path in that form; "/" is its own. */
+const char *path_parent(const char *path);
+/* Whether `path` is `ancestor` or lies beneath it. */
+bool path_within(const char *path, const char *ancestor);
+bool path_exists(const char *directory, const char *name);

@@ -1,0 +1,86 @@
+/* The sentry's start. The order matters: the zygote inherits the namespaces and the Landlock
+ * domain, but must not inherit the sentry's filter, and no guest code runs before that filter. */
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/host.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "sentry/boot/boot.h"
+
+/* For kernel objects. Small files live on the heap too, so the disk limit is added. */
+#define HEAP_BYTES_MAX (2 * GIB)
+#define HEAP_STEP_BYTES (1 * MIB)
+/* With 0, the host would still hand a core to a piped handler. */
+#define CORE_LIMIT_BYTES 1
+
+static void tune_process(void)
+{
+    /* The kernel lock serialises allocation anyway, and further arenas read host files. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
+    IGNORE(signal(SIGPIPE, SIG_IGN));
+    IGNORE(signal(SIGXFSZ, SIG_IGN));
+
+    for (int fd = 0; fd < SENTRY_FD_COUNT; fd++)
+        fcntl(fd, F_SETFD, FD_CLOEXEC); /* None of them is for the zygote. */
+
+    setrlimit(RLIMIT_CORE, &(struct rlimit){CORE_LIMIT_BYTES, CORE_LIMIT_BYTES});
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static enum platform_kind start_platform(const struct boot *boot, uint32_t facts)
+{
+    static struct platform_services services = {
+        .make_sealed_memory = gofer_make_sealed_memory,
+        .make_channel = gofer_make_channel,
+    };
+    if (!(facts & FACT_SIGNALS_SCOPED))
+        services.open_pidfd = control_open_pidfd;
+
+    enum platform_choice choice = boot->config->platform;
+    enum platform_kind kind = choice == PLATFORM_CHOICE_PTRACE ? PLATFORM_PTRACE : PLATFORM_SECCOMP;
+    const char *step = "start";
+    int err = platform_start(kind, boot->stub, &services, &step);
+    if (err == -EBUSY && choice == PLATFORM_CHOICE_BEST) {
+        kind = PLATFORM_PTRACE;
+        err = platform_start(kind, boot->stub, &services, &step);
+    }
+    if (err < 0)
+        log_fatal("cannot start the %s platform (%s): %s; run `stockade doctor`",
+                  kind == PLATFORM_PTRACE ? "ptrace" : "seccomp", step, error_text(err));
+    host_close(boot->stub);
+    return kind;
+}
+
+int main(int argc, char **argv)
+{
+    static struct boot boot;
+    tune_process();
+    crash_reports_enable();
+    bool in_namespaces = argc > 1 && strcmp(argv[1], SENTRY_IN_NAMESPACES) == 0;
+    uint32_t facts = in_namespaces ? ladder_enter_namespaces() : 0;
+
+    control_receive_start(&boot);
+    log_set_quiet(boot.config->quiet);
+    mem_set_limit(HEAP_BYTES_MAX + boot.config->sandbox.disk_bytes);
+    facts |= ladder_restrict(facts, boot.stub);
+
+    int err = loop_init();
+    if (err < 0)
+        log_fatal("cannot start the sentry's event loop: %s", error_text(err));
+    err = gofer_connect(boot.gofer);
+    if (err < 0)
+        log_fatal("cannot reach the gofer: %s", error_text(err));
+    ladder_install_filter(facts, start_platform(&boot, facts));
+
+    command_start(&boot);
+    control_listen(facts);
+    loop_run();
+}
