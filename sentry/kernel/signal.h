@@ -7,6 +7,7 @@
 
 struct process;
 struct pgroup;
+struct user_account;
 
 struct signal_queue {
     uint64_t pending;
@@ -23,6 +24,7 @@ struct process_signals {
     struct signal_queue queue;
     struct signal_actions *actions;
     struct waitq arrivals;                 /* for signalfd; any of its threads' signals count */
+    uint64_t broadcasts;                   /* counts the signals that came to it as one of many */
     int stop_signal;                       /* of the group stop that has begun or holds, or 0 */
     size_t stops_awaited;                  /* threads that have yet to join it */
     bool stopped;                          /* all have joined */
@@ -59,9 +61,11 @@ void signal_force(struct task *task, const struct linux_siginfo *info);
 struct queued_signal {
     struct list link; /* list_init it; not empty while it is pending */
     struct linux_siginfo info;
-    /* Called as it is taken for delivery, to finish `info`. Must not block. */
+    /* Called as it is taken or discarded; may finish `info`. Must not block or send. */
     void (*taken)(struct queued_signal *signal);
-    void *queue; /* private to signal code */
+    /* Private to signal code: */
+    struct signal_queue *queue;
+    struct user_account *payer; /* NULL if the sender keeps the entry */
 };
 /* To `task`, or to `process` if that is NULL. False if the signal is ignored and was dropped. */
 bool signal_send_queued(struct process *process, struct task *task, struct queued_signal *signal);

@@ -55,6 +55,7 @@ struct process {
     struct task *parent_task; /* the thread of `parent` that it belongs to */
     struct list children;     /* of process.sibling_link, oldest first */
     struct list sibling_link;
+    struct list tracees; /* of task.trace.link, for all its threads */
     struct task *leader; /* valid as long as the process is, and so is its `cred` */
     struct list tasks;   /* of task.process_link; has the leader until it is reaped */
     size_t task_count;
@@ -64,10 +65,9 @@ struct process {
     bool has_tty; /* its session's terminal is its own; inherited by fork, cleared by setsid */
     bool is_subreaper;
     bool has_execed;
-    bool exiting;           /* as a whole, with `exit_status` */
-    int exit_status;        /* as wait4 gives it */
-    int exit_signal;        /* for the parent */
-    struct task *exec_task; /* the thread that is ending the others, or NULL */
+    bool exiting;    /* as a whole, with `exit_status` */
+    int exit_status; /* as wait4 gives it */
+    int exit_signal; /* for the parent */
     uint64_t exec_count, parent_exec_count;
     struct waitq child_events; /* a child or a tracee has changed state */
     struct waitq exit_events;  /* one of its own threads has ended */
@@ -127,6 +127,7 @@ struct task {
     struct restart_block restart;
 
     struct task_signals signals;
+    struct timer kill_timer; /* bounds how long it can resist being killed */
     struct task_trace trace;
     struct task_seccomp seccomp;
     size_t child_count;         /* of the processes whose `parent_task` it is */
@@ -162,6 +163,9 @@ struct task *task_after(int32_t tid);
 struct process *process_after(int32_t pid);
 bool pgroup_is_orphaned(const struct pgroup *pgroup);
 
+/* Ends all threads of the process, which leaves `wait_status` unless it is ending already. */
+void process_kill(struct process *process, int wait_status);
+
 /* The letter that ps shows: R, S, T, t, Z or X. */
 char task_state(const struct task *task);
 
@@ -169,6 +173,7 @@ struct task_totals {
     size_t tasks;     /* now, zombies included */
     uint64_t created; /* since the sandbox started */
     int32_t last_pid;
+    struct platform_usage ended_usage; /* of the tasks that have exited */
 };
 const struct task_totals *task_totals(void);
 
