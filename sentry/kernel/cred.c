@@ -25,6 +25,21 @@ static int compare_gids(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+/* A Shell sort: glibc's qsort makes host calls that the sentry's filter forbids. */
+static void sort_gids(uint32_t *gids, size_t count)
+{
+    for (size_t gap = count; gap > 1;) {
+        gap = gap < 5 ? 1 : gap * 5 / 11;
+        for (size_t i = gap; i < count; i++) {
+            uint32_t gid = gids[i];
+            size_t at = i;
+            for (; at >= gap && gids[at - gap] > gid; at -= gap)
+                gids[at] = gids[at - gap];
+            gids[at] = gid;
+        }
+    }
+}
+
 static struct cred *copy_of(const struct cred *cred, const uint32_t *groups, size_t count)
 {
     struct cred *copy = mem_alloc(sizeof(*copy) + count * sizeof(*groups));
@@ -47,7 +62,7 @@ struct cred *cred_copy_with_groups(const struct cred *cred, const uint32_t *grou
 {
     struct cred *copy = copy_of(cred, groups, count);
     if (copy)
-        qsort(copy->groups, count, sizeof(*groups), compare_gids);
+        sort_gids(copy->groups, count);
     return copy;
 }
 

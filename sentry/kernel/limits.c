@@ -10,33 +10,21 @@
 #include "sentry/kernel/task.h"
 #include "sentry/kernel/timers.h"
 #include "sentry/mm/mm.h"
+#include "sentry/vfs/fdtable.h"
 
 #define TIMER_SLACK_DEFAULT_NS 50000
-#define PENDING_SIGNALS_DEFAULT 32768
-#define OPEN_FILES_MAX (1 << 20)
 
-static int64_t open_files_max = OPEN_FILES_MAX;
+static int64_t open_files_max = FDTABLE_SLOTS_MAX;
 SYSCTL(nr_open, .path = "fs/nr_open", .values = &open_files_max, .count = 1, .min = 64,
-       .max = OPEN_FILES_MAX);
+       .max = FDTABLE_SLOTS_MAX);
 
-/* The limits are those of a common login session, whatever the host's are. */
 void limits_init(struct process_limits *limits, struct task_tuning *tuning)
 {
     *limits = (struct process_limits){0};
-    struct linux_rlimit *rlimits = limits->rlimits;
-    for (int i = 0; i < LINUX_RLIM_NLIMITS; i++)
-        rlimits[i] = (struct linux_rlimit){LINUX_RLIM_INFINITY, LINUX_RLIM_INFINITY};
-    rlimits[LINUX_RLIMIT_STACK].soft = 8 * MIB;
-    rlimits[LINUX_RLIMIT_CORE].soft = 0;
-    rlimits[LINUX_RLIMIT_NOFILE] = (struct linux_rlimit){1024, OPEN_FILES_MAX};
-    rlimits[LINUX_RLIMIT_MEMLOCK] = (struct linux_rlimit){8 * MIB, 8 * MIB};
-    rlimits[LINUX_RLIMIT_SIGPENDING] =
-        (struct linux_rlimit){PENDING_SIGNALS_DEFAULT, PENDING_SIGNALS_DEFAULT};
-    rlimits[LINUX_RLIMIT_MSGQUEUE] = (struct linux_rlimit){800 * KIB, 800 * KIB};
-    rlimits[LINUX_RLIMIT_NICE] = rlimits[LINUX_RLIMIT_RTPRIO] = (struct linux_rlimit){0, 0};
-    uint32_t pids = sandbox_config()->pids_limit;
-    if (pids != 0)
-        rlimits[LINUX_RLIMIT_NPROC] = (struct linux_rlimit){pids, pids};
+    memcpy(limits->rlimits, sandbox_config()->rlimits, sizeof(limits->rlimits));
+    struct linux_rlimit *files = &limits->rlimits[LINUX_RLIMIT_NOFILE];
+    files->hard = MIN(files->hard, FDTABLE_SLOTS_MAX);
+    files->soft = MIN(files->soft, files->hard);
 
     *tuning = (struct task_tuning){.timer_slack_ns = TIMER_SLACK_DEFAULT_NS,
                                    .default_timer_slack_ns = TIMER_SLACK_DEFAULT_NS};

@@ -20,8 +20,11 @@ SYSCALL(clock_getres)
     if (err < 0 || arg_u64(args, 1) == 0)
         return err;
     struct timespec resolution = {.tv_nsec = 1};
-    if (id == LINUX_CLOCK_REALTIME_COARSE || id == LINUX_CLOCK_MONOTONIC_COARSE)
-        clock_getres(id, &resolution); /* The vDSO answers this. */
+    if (id == LINUX_CLOCK_REALTIME_COARSE || id == LINUX_CLOCK_MONOTONIC_COARSE) {
+        resolution.tv_nsec = NS_PER_SEC / LINUX_USER_HZ;
+        if (platform_info()->vdso != 0) /* It answers this without a host call. */
+            clock_getres(id, &resolution);
+    }
     return guest_write_timespec(task, arg_addr(args, 1), resolution.tv_nsec);
 }
 
