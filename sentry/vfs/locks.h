@@ -13,3 +13,5 @@ void locks_file_released(struct file *file);
 MUST_CHECK int locks_break_lease(struct task *task, struct inode *inode, uint32_t open_flags);
 /* The text of /proc/locks. */
 void locks_show(struct buffer *out);
+/* flock(2), with a type of F_RDLCK, F_WRLCK or F_UNLCK. Blocks. */
+MUST_CHECK int locks_flock(struct task *task, struct file *file, int type, bool wait);

@@ -1,0 +1,79 @@
+/* An overlay as a whole. */
+#include "sentry/fs/overlay/overlay.h"
+
+#include <linux/magic.h>
+
+#include "base/alloc.h"
+#include "sentry/fs/overlay/internal.h"
+#include "sentry/fs/tmp/tmpfs.h"
+
+static int overlay_usage(struct filesystem *fs, struct fs_usage *usage)
+{
+    struct filesystem *store = container_of(fs, struct overlay, fs)->store->fs;
+    int err = store->usage(store, usage);
+    usage->magic = fs->magic;
+    return err;
+}
+
+static void overlay_release(struct filesystem *fs)
+{
+    struct overlay *overlay = container_of(fs, struct overlay, fs);
+    if (overlay->store)
+        inode_put(overlay->store);
+    hash_destroy(&overlay->by_lower);
+    mem_free(overlay);
+}
+
+int overlay_new(struct inode *lower, struct inode **root)
+{
+    struct overlay *overlay = MEM_NEW(struct overlay);
+    if (!overlay)
+        return -ENOMEM;
+    filesystem_init(&overlay->fs, "overlay", OVERLAYFS_SUPER_MAGIC);
+    overlay->fs.usage = overlay_usage;
+    overlay->fs.release = overlay_release;
+
+    int err = tmpfs_new(0, 0, 0, 0, &overlay->store);
+    if (err == 0) {
+        struct overlay_node *node = node_for_lower(overlay, lower, NULL, NULL);
+        if (node)
+            *root = &node->inode;
+        else
+            err = -ENOMEM;
+    }
+    filesystem_put(&overlay->fs);
+    return err;
+}
+
+bool filesystem_is_overlay(const struct filesystem *fs)
+{
+    return fs->usage == overlay_usage;
+}
+
+bool overlay_changed(struct inode *root, bool (*ignored)(const char *dir_name, const char *name))
+{
+    struct overlay_node *pending = node_of(root);
+    pending->next_visit = NULL;
+    pending->visit_name = "";
+    while (pending) {
+        const struct overlay_node *node = pending;
+        pending = node->next_visit;
+        if (node->changed)
+            return true;
+        for (const struct name_entry *entry = names_from(&node->names, 0); entry;
+             entry = names_next(entry)) {
+            if (ignored(node->visit_name, entry->name))
+                continue;
+            if (entry->flags & ENTRY_CHANGED)
+                return true;
+            /* What is left was anchored where it was found, so it has just this one entry. */
+            if (entry->inode) {
+                struct overlay_node *child = node_of(entry->inode);
+                child->next_visit = pending;
+                child->visit_name = entry->name;
+                pending = child;
+            }
+        }
+    }
+    return false;
+}

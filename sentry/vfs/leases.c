@@ -1,0 +1,108 @@
+/* Leases: their holder is signalled when another guest opens the file, and that open waits. They do
+ * not hold against host processes. */
+#include "sentry/kernel/sysctl.h"
+#include "sentry/kernel/task.h"
+#include "sentry/vfs/lock_table.h"
+#include "sentry/vfs/poll.h"
+
+static int64_t break_seconds = 45;
+SYSCTL(lease_break_time, .path = "fs/lease-break-time", .values = &break_seconds, .count = 1,
+       .max = INT32_MAX);
+
+static bool is_breaking(const struct lock *lease)
+{
+    return lease->wanted_type != lease->type;
+}
+
+static struct lock *lease_of(struct file *file)
+{
+    struct lock request = lock_on_file(file, FAMILY_LEASE, LINUX_F_UNLCK, 0);
+    return file->inode->locks ? lock_table_find_own(file->inode->locks, &request) : NULL;
+}
+
+static void lower_to(struct inode_locks *table, struct lock *lease, int type)
+{
+    if (type == LINUX_F_UNLCK) {
+        struct lock request = lock_on_file(lease->file, FAMILY_LEASE, type, 0);
+        lock_table_apply(table, &request);
+    } else {
+        lease->type = lease->wanted_type = type;
+        waitq_wake_all(&table->changes, WAIT_ALL_EVENTS);
+    }
+}
+
+static bool others_forbid(const struct inode_locks *table, const struct file *file, int type)
+{
+    const struct inode *inode = file->inode;
+    list_for_each (lease, &table->held[FAMILY_LEASE], struct lock, link) {
+        if (lease->wanted_type == LINUX_F_UNLCK || (is_breaking(lease) && type == LINUX_F_WRLCK))
+            return true;
+    }
+    if (type == LINUX_F_RDLCK)
+        return inode->writers > 0;
+    bool writes = file_writable(file);
+    return inode->writers > (int)writes || inode->readers > (unsigned)!writes;
+}
+
+int lease_set(struct task *task, struct file *file, int type)
+{
+    if (task->cred->fsuid != file->inode->attr.uid && !cred_capable(task->cred, LINUX_CAP_LEASE))
+        return -EACCES;
+    if (inode_type(file->inode) != LINUX_S_IFREG ||
+        (type != LINUX_F_RDLCK && type != LINUX_F_WRLCK && type != LINUX_F_UNLCK))
+        return -EINVAL;
+    AUTO(lock_table) struct inode_locks *table = lock_table_get(file->inode);
+    if (!table)
+        return -ENOMEM;
+    if (type == LINUX_F_UNLCK ? !lease_of(file) : others_forbid(table, file, type))
+        return -EAGAIN;
+
+    int32_t pid = task->process->pid;
+    if (type != LINUX_F_UNLCK && async_fcntl(task, file, LINUX_F_GETOWN, 0) == 0 &&
+        async_fcntl(task, file, LINUX_F_SETOWN, (uint64_t)pid) < 0)
+        return -ENOMEM;
+    struct lock request = lock_on_file(file, FAMILY_LEASE, type, pid);
+    return lock_table_apply(table, &request);
+}
+
+int lease_get(struct file *file)
+{
+    const struct lock *lease = lease_of(file);
+    return lease ? lease->wanted_type : LINUX_F_UNLCK;
+}
+
+/* Asks each lease above `allowed` to come down, and forces those whose time is up. Returns the next
+ * deadline, or 0 if none is left. */
+static int64_t press_holders(struct inode_locks *table, int allowed)
+{
+    int64_t next_ns = 0;
+    list_for_each_safe (lease, &table->held[FAMILY_LEASE], struct lock, link) {
+        if (lease->type == allowed)
+            continue;
+        if (lease->wanted_type != allowed && lease->wanted_type != LINUX_F_UNLCK) {
+            lease->wanted_type = allowed;
+            lease->break_deadline_ns =
+                break_seconds ? deadline_after(break_seconds * NS_PER_SEC) : DEADLINE_NEVER;
+            async_signal_owner(lease->file, 0);
+        }
+        if (lease->break_deadline_ns <= host_monotonic_ns())
+            lower_to(table, lease, lease->wanted_type);
+        else if (!next_ns || lease->break_deadline_ns < next_ns)
+            next_ns = lease->break_deadline_ns;
+    }
+    return next_ns;
+}
+
+int locks_break_lease(struct task *task, struct inode *inode, uint32_t open_flags)
+{
+    AUTO(lock_table) struct inode_locks *table = lock_table_get(inode);
+    int allowed = (open_flags & LINUX_O_ACCMODE) == LINUX_O_RDONLY ? LINUX_F_RDLCK : LINUX_F_UNLCK;
+    for (int64_t deadline_ns; (deadline_ns = press_holders(table, allowed));) {
+        if (open_flags & LINUX_O_NONBLOCK)
+            return -EWOULDBLOCK;
+        int err = waitq_wait_until(&table->changes, task, WAIT_ALL_EVENTS, deadline_ns);
+        if (err < 0 && err != -ETIMEDOUT)
+            return err;
+    }
+    return 0;
+}
