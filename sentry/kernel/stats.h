@@ -7,6 +7,9 @@
 /* Nanoseconds since boot. Guests read CLOCK_BOOTTIME from the host's vDSO and subtract start times
  * from it, so uptime and start times count from the host's boot too. */
 int64_t stats_uptime_ns(void);
+/* The uptime at a monotonic time. It is the same at each call, as tools tell processes apart by
+ * their start times. */
+int64_t stats_since_boot_ns(int64_t monotonic_ns);
 
 struct memory_stats {
     uint64_t total, free; /* bytes */

@@ -3,6 +3,9 @@
 
 #include "sentry/vfs/vfs.h"
 
+/* The random devices draw on the host's generator, whose pool is always full. */
+#define RANDOM_POOL_BITS 256
+
 /* Fills the empty tmpfs at `dev` with nodes and links, and mounts pts, shm and mqueue. Blocks. */
 MUST_CHECK int dev_populate(struct task *task, const struct path *dev);
 /* Opens the device that a node in any filesystem names, as inode_ops.open does; -ENXIO if there is

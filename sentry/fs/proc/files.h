@@ -1,0 +1,48 @@
+/* What the tables of /proc and /sys take from other files of this folder. */
+#pragma once
+
+#include "sentry/fs/proc/node.h"
+
+#define CPU_MASK_WORDS ARRAY_SIZE(platform_info()->cpus)
+
+static inline uint64_t proc_ticks(int64_t ns)
+{
+    return (uint64_t)ns / (NS_PER_SEC / LINUX_USER_HZ);
+}
+
+/* process.c: the directories /proc/PID. */
+bool proc_next_process(const struct proc_request *request, uint64_t from, struct proc_child *child);
+bool proc_find_process(const struct proc_request *request, const char *name,
+                       struct proc_child *child);
+
+/* status.c */
+int proc_show_stat(const struct proc_request *request);
+int proc_show_statm(const struct proc_request *request);
+int proc_show_status(const struct proc_request *request);
+int proc_show_limits(const struct proc_request *request);
+
+/* memory.c */
+int proc_show_cmdline(const struct proc_request *request);
+int proc_show_environ(const struct proc_request *request);
+int proc_show_auxv(const struct proc_request *request);
+int proc_show_maps(const struct proc_request *request);
+int proc_show_smaps(const struct proc_request *request);
+int proc_show_smaps_rollup(const struct proc_request *request);
+int proc_open_mem(const struct proc_request *request, struct inode *inode, uint32_t flags,
+                  struct file **out);
+
+/* descriptors.c: the children of fd and fdinfo. */
+bool proc_next_fd(const struct proc_request *request, uint64_t from, struct proc_child *child);
+bool proc_next_fdinfo(const struct proc_request *request, uint64_t from, struct proc_child *child);
+
+/* sysctl.c: the table of /proc/sys, or NULL without memory. */
+const struct proc_entry *proc_sysctl_entries(void);
+
+/* cpus.c. The lowest CPU in the mask that is at least `from`, or -1. */
+int cpu_mask_next(const uint64_t *mask, uint64_t from);
+/* As "0-3,6" and as "4f"; both end the line. */
+void cpu_mask_print_list(struct buffer *out, const uint64_t *mask);
+void cpu_mask_print_hex(struct buffer *out, const uint64_t *mask);
+
+/* The architecture's cpuinfo.c */
+void proc_print_cpuinfo(struct buffer *out);
