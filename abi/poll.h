@@ -18,3 +18,27 @@
 
 #define LINUX_POLL_READABLE (LINUX_POLLIN | LINUX_POLLRDNORM)
 #define LINUX_POLL_WRITABLE (LINUX_POLLOUT | LINUX_POLLWRNORM)
+
+struct linux_pollfd {
+    int32_t fd;
+    uint16_t events, revents;
+};
+
+#define LINUX_EPOLL_CTL_ADD 1
+#define LINUX_EPOLL_CTL_DEL 2
+#define LINUX_EPOLL_CTL_MOD 3
+#define LINUX_EPOLLEXCLUSIVE (1U << 28)
+#define LINUX_EPOLLWAKEUP (1U << 29)
+#define LINUX_EPOLLONESHOT (1U << 30)
+#define LINUX_EPOLLET (1U << 31)
+
+struct __attribute__((packed)) linux_epoll_event {
+    uint32_t events;
+    uint64_t data;
+};
+
+#define LINUX_EFD_SEMAPHORE 1
+
+struct linux_f_owner_ex {
+    int32_t type, pid;
+};
