@@ -27,4 +27,4 @@ void ladder_install_filter(uint32_t facts, enum platform_kind platform);
 void crash_reports_enable(void);
 
 /* command.c: makes the first task, which builds the guest's tree and executes the command. */
-void command_start(const struct boot *boot);
+void command_start(const struct boot *received);

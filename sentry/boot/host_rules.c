@@ -51,8 +51,8 @@ const struct host_rule sentry_host_rules[] = {
     PTRACE_RULE(PTRACE_CONT, "run a stub"),
     PTRACE_RULE(PTRACE_GETREGS, "read a guest's registers"),
     PTRACE_RULE(PTRACE_SETREGS, "write a guest's registers"),
-    PTRACE_RULE(PTRACE_GETREGSET, "read a guest's FPU state"),
-    PTRACE_RULE(PTRACE_SETREGSET, "write a guest's FPU state"),
+    PTRACE_RULE(PTRACE_GET_SYSCALL_INFO, "learn which entry a guest's call came through"),
+    PTRACE_RULE(PTRACE_GETEVENTMSG, "learn the pid of a guest's child"),
     PTRACE_RULE(PTRACE_GETSIGINFO, "learn why a guest faulted"),
 
     /* Descriptors that it was given */

@@ -1,0 +1,39 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# Each file is one cmocka program. It links only the objects of these archives that it uses.
+add_library(sentry_archive STATIC $<TARGET_OBJECTS:sentry>)
+file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
+foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(unit-${name} ${source})
+    target_link_libraries(unit-${name} PRIVATE cli sentry_archive $<TARGET_NAME_IF_EXISTS:platform>
+                          sentry_filters sentry_rules abi base cmocka pthread)
+    add_test(NAME unit/${name} COMMAND unit-${name})
+    set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120)
+endforeach()
+
+# Programs that end-to-end tests run.
+file(GLOB sources CONFIGURE_DEPENDS tools/*.c)
+foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE base seccomp)
+endforeach()
+
+# One entry for each file. Those named test_slow_*.py run only under `ctest -C slow`.
+find_program(PYTHON python3 REQUIRED)
+file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(script ${scripts})
+    get_filename_component(module ${script} NAME_WE)
+    string(REGEX REPLACE "^test_" "e2e/" name ${module})
+    set(tier)
+    set(seconds 300)
+    if(module MATCHES "^test_slow_")
+        set(tier CONFIGURATIONS slow)
+        set(seconds 3600)
+    endif()
+    add_test(NAME ${name} COMMAND ${PYTHON} -B -m unittest -v ${module} ${tier}
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+    set_tests_properties(${name} PROPERTIES TIMEOUT ${seconds}
+                         ENVIRONMENT STOCKADE_BUILD=${CMAKE_BINARY_DIR})
+endforeach()

@@ -1,0 +1,189 @@
+"""Runs Stockade as an ordinary user would.
+
+Each test gets an empty home and an empty project of its own. When the suite is started as root,
+commands run under an unprivileged uid, from a copy of the build that this uid can reach.
+STOCKADE_BUILD names the build directory; the default is build/ in the checkout.
+"""
+
+import atexit
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("STOCKADE_BUILD", REPOSITORY / "build"))
+PROGRAMS = ("stockade", "stockade-sentry", "stockade-gofer", "stockade-stub")
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+TIMEOUT = 60
+
+IS_ROOT = os.geteuid() == 0
+UID = 4242 if IS_ROOT else os.geteuid()
+GID = 4242 if IS_ROOT else os.getegid()
+AS_USER = {"user": UID, "group": GID, "extra_groups": []} if IS_ROOT else {}
+
+
+def remove_tree(path):
+    subprocess.run(["chmod", "-R", "u+rwx", path], check=False, capture_output=True)
+    shutil.rmtree(path)
+
+
+@functools.cache
+def staging_directory():
+    directory = Path(tempfile.mkdtemp(prefix="stockade-bin-")).resolve()
+    directory.chmod(0o755)
+    atexit.register(remove_tree, directory)
+    return directory
+
+
+@functools.cache
+def staged(name):
+    """A copy of a built program, named from the build directory, that the test's user can run."""
+    copy = staging_directory() / Path(name).name
+    shutil.copyfile(BUILD / name, copy)
+    copy.chmod(0o755)
+    return copy
+
+
+def stockade():
+    return [staged(name) for name in PROGRAMS][0]
+
+
+def needs(*commands):
+    """Skips a test unless each command is installed system-wide."""
+    missing = [command for command in commands if not shutil.which(command, path=PATH)]
+    return unittest.skipIf(missing, f"not installed: {', '.join(missing)}")
+
+
+def both_platforms(test_class):
+    """Adds a twin of the class, named ...OnPtrace, that runs on the ptrace platform."""
+    name = f"{test_class.__name__}OnPtrace"
+    twin = type(name, (test_class,), {"platform": "ptrace", "__module__": test_class.__module__})
+    setattr(sys.modules[test_class.__module__], name, twin)
+    return test_class
+
+
+def wait_until(condition, what, timeout=20):
+    """Polls until `condition` gives something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"timed out waiting for {what() if callable(what) else what}")
+        time.sleep(0.01)
+    return result
+
+
+def descendants(pid):
+    """The host processes below `pid`, as {pid: name}."""
+    found = {}
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        try:
+            for child in map(int, listing.read_text().split()):
+                found[child] = Path(f"/proc/{child}/comm").read_text().strip()
+                found.update(descendants(child))
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    return found
+
+
+def process_state(pid):
+    """The letter that ps shows, or None if the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+class SandboxTest(unittest.TestCase):
+    """`root` holds `home` and `project`; commands start in `project`, with `env`."""
+
+    platform = "seccomp"
+    maxDiff = None
+
+    def setUp(self):
+        self.root = Path(tempfile.mkdtemp(prefix="stockade-test-")).resolve()
+        self.addCleanup(remove_tree, self.root)
+        self.root.chmod(0o755)
+        os.chown(self.root, UID, GID)
+        self.home = self.mkdir(self.root / "home")
+        self.project = self.mkdir(self.root / "project")
+        self.env = {"PATH": PATH, "HOME": str(self.home), "USER": "tester", "LANG": "C.UTF-8"}
+
+    def mkdir(self, path):
+        """Makes a directory of the user's, with its parents. A relative path is in the project."""
+        path = path if Path(path).is_absolute() else self.project / path
+        path = Path(path)
+        if not path.exists():
+            self.mkdir(path.parent)
+            path.mkdir()
+            path.chmod(0o755)
+            os.chown(path, UID, GID)
+        return path
+
+    def write(self, path, content, mode=0o644):
+        """Makes a file of the user's, with its parents. A relative path is in the project."""
+        path = self.project / path
+        self.mkdir(path.parent)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        os.chown(path, UID, GID)
+        path.chmod(mode)
+        return path
+
+    def settings(self, overrides):
+        defaults = {"cwd": self.project, "env": self.env, "umask": 0o022, "text": True, **AS_USER}
+        defaults.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+        return {**defaults, **overrides}
+
+    def native(self, *command, **overrides):
+        """Runs a host command as the user. Keywords are those of subprocess.run."""
+        if "input" not in overrides:
+            overrides.setdefault("stdin", subprocess.DEVNULL)
+        overrides.setdefault("timeout", TIMEOUT)
+        return subprocess.run(list(map(str, command)), check=False, **self.settings(overrides))
+
+    def start_native(self, *command, **overrides):
+        """As `native`, but returns a Popen, with a pipe for its input, that ends with the test."""
+        overrides.setdefault("stdin", subprocess.PIPE)
+        process = subprocess.Popen(list(map(str, command)), **self.settings(overrides))
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        return process
+
+    def command(self, *arguments):
+        return [str(stockade()), "run", "--platform", self.platform, *map(str, arguments)]
+
+    def sandbox(self, *arguments, **overrides):
+        """`stockade run ARGUMENTS`, to its end."""
+        return self.native(*self.command(*arguments), **overrides)
+
+    def start(self, *arguments, **overrides):
+        """`stockade run ARGUMENTS`, as a Popen. A time limit keeps reads from it from hanging."""
+        return self.start_native(*self.command("--timeout", TIMEOUT, *arguments), **overrides)
+
+    def succeed(self, result):
+        """The output of a command that must have succeeded."""
+        self.assertEqual(result.returncode, 0, f"{result.stdout}\n{result.stderr}")
+        return result.stdout
+
+    def sh(self, script, *options, **overrides):
+        """The output of a bash script that must succeed in the sandbox, under `set -e`."""
+        return self.succeed(self.sandbox("-q", *options, "bash", "-ec", script, **overrides))
+
+    def python(self, program, *options, **overrides):
+        """The output of a Python program that must succeed in the sandbox."""
+        return self.succeed(self.sandbox("-q", *options, "python3", "-c", program, **overrides))
+
+    def assert_same_as_native(self, *command, status=0, **overrides):
+        """Compares output, errors and status. The sandbox goes first, as it changes nothing."""
+        inside = self.sandbox("-q", "--", *command, **overrides)
+        outside = self.native(*command, **overrides)
+        self.assertEqual(outside.returncode, status, outside.stderr)
+        self.assertEqual(inside.stderr, outside.stderr)
+        self.assertEqual(inside.stdout, outside.stdout)
+        self.assertEqual(inside.returncode, status)
+        return inside.stdout
