@@ -1,0 +1,188 @@
+/* The channels to the gofer, and what it makes for the sentry. */
+#include "sentry/fs/host/client.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "sentry/fs/host/host.h"
+
+/* CPUs beyond this share channels, which is only slower. */
+#define CPU_CHANNELS_MAX (GOFER_CHANNELS_MAX / 2)
+#define SPARE_DESCRIPTORS_MAX 1024
+#define DESCRIPTORS_PREPARED 4096
+
+static int first_channel = -1;
+static int cpu_channels[CPU_CHANNELS_MAX]; /* each one more than its descriptor; 0 for none */
+static size_t spare_descriptors;
+static _Alignas(8) char quick_message[GOFER_MESSAGE_MAX];
+
+/* One round trip. The reply takes the request's place in `message`. */
+struct exchange {
+    int socket, sent_fd;
+    char *message;
+    size_t length;
+    struct gofer_answer *answer;
+};
+
+int gofer_connect(int channel)
+{
+    struct rlimit files = {0};
+    int err = (int)host_call(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &files);
+    if (err < 0)
+        return err;
+    first_channel = channel;
+    spare_descriptors = MIN(files.rlim_cur / 4, SPARE_DESCRIPTORS_MAX);
+    /* Once there are threads, each growth of the descriptor table takes many milliseconds. */
+    uint64_t highest = MIN(files.rlim_cur, DESCRIPTORS_PREPARED) - 1;
+    host_close((int)host_call(SYS_fcntl, channel, F_DUPFD, highest));
+    return 0;
+}
+
+size_t gofer_spare_descriptors(void)
+{
+    return spare_descriptors;
+}
+
+void gofer_answer_cleanup(struct gofer_answer *answer)
+{
+    while (answer->fd_count)
+        host_close(answer->fds[--answer->fd_count]);
+}
+
+static int prepare(struct exchange *exchange, const struct gofer_query *query)
+{
+    static_assert(sizeof(query->request) + GOFER_TEXT_COUNT * GOFER_PATH_MAX + GOFER_DATA_MAX <=
+                      GOFER_MESSAGE_MAX,
+                  "the longest request must fit");
+    char *at = mempcpy(exchange->message, &query->request, sizeof(query->request));
+    for (size_t i = 0; i < GOFER_TEXT_COUNT; i++) {
+        const char *text = query->texts[i] ? query->texts[i] : "";
+        size_t size = strlen(text) + 1;
+        if (size > GOFER_PATH_MAX)
+            return -ENAMETOOLONG;
+        at = mempcpy(at, text, size);
+    }
+    if (query->data_length > GOFER_DATA_MAX)
+        return -E2BIG;
+    if (query->data_length)
+        at = mempcpy(at, query->data, query->data_length);
+    exchange->length = (size_t)(at - exchange->message);
+    exchange->sent_fd = query->sent ? query->sent->fd : -1;
+    return 0;
+}
+
+static int64_t run_exchange(void *argument)
+{
+    const struct exchange *exchange = argument;
+    struct gofer_answer *answer = exchange->answer;
+    gofer_answer_cleanup(answer);
+    answer->length = 0;
+    if (host_send(exchange->socket, exchange->message, exchange->length, &exchange->sent_fd,
+                  exchange->sent_fd >= 0, true) < 0)
+        return -EIO;
+
+    answer->fd_count = ARRAY_SIZE(answer->fds);
+    int64_t length = host_receive(exchange->socket, exchange->message, GOFER_MESSAGE_MAX,
+                                  answer->fds, &answer->fd_count, true);
+    const struct gofer_reply *reply = (const struct gofer_reply *)exchange->message;
+    if (length < (int64_t)sizeof(*reply))
+        return length == -EMFILE ? -ENFILE : -EIO;
+    answer->offset = reply->offset;
+    answer->body = (const char *)(reply + 1);
+    answer->length = (size_t)length - sizeof(*reply);
+    return reply->result;
+}
+
+static int64_t ask_on(int socket, const struct gofer_query *query, struct gofer_answer *answer)
+{
+    struct exchange exchange = {.socket = socket, .message = quick_message, .answer = answer};
+    int err = prepare(&exchange, query);
+    answer->as_of_ns = host_monotonic_ns();
+    return err < 0 ? err : run_exchange(&exchange);
+}
+
+static int open_channel(int cpu)
+{
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request = {.op = GOFER_CHANNEL, .offset = cpu}};
+    int err = (int)ask_on(first_channel, &query, &answer);
+    return err < 0 ? err : fd_take(&answer.fds[0]);
+}
+
+static int current_channel(void)
+{
+    static int latest = -1;
+    int cpu = sched_getcpu();
+    int *slot = &cpu_channels[(unsigned)cpu % CPU_CHANNELS_MAX];
+    if (!*slot) {
+        int made = open_channel(cpu);
+        if (made < 0)
+            return latest < 0 ? made : latest;
+        latest = made;
+        *slot = made + 1;
+    }
+    return *slot - 1;
+}
+
+int64_t gofer_ask(const struct gofer_query *query, struct gofer_answer *answer)
+{
+    int socket = current_channel();
+    return socket < 0 ? socket : ask_on(socket, query, answer);
+}
+
+int64_t gofer_ask_slowly(struct gofer_lane *lane, const struct gofer_query *query,
+                         struct gofer_answer *answer)
+{
+    if (!lane->message) {
+        AUTO(mem) char *message = mem_alloc(GOFER_MESSAGE_MAX);
+        lane->socket = message ? open_channel(-1) : -ENOMEM;
+        if (lane->socket < 0)
+            return lane->socket;
+        lane->message = TAKE(message);
+    }
+    struct exchange exchange = {.socket = lane->socket, .message = lane->message, .answer = answer};
+    int64_t result = prepare(&exchange, query);
+    if (result == 0)
+        result = fiber_offload(run_exchange, &exchange);
+    answer->as_of_ns = host_monotonic_ns();
+    return result;
+}
+
+static int ask_for_descriptor(const struct gofer_query *query)
+{
+    GOFER_ANSWER(answer);
+    int err = (int)gofer_ask(query, &answer);
+    return err < 0 ? err : fd_take(&answer.fds[0]);
+}
+
+int gofer_make_memory(void)
+{
+    return ask_for_descriptor(&(struct gofer_query){.request.op = GOFER_MEMORY});
+}
+
+int gofer_make_sealed_memory(uint64_t size)
+{
+    return ask_for_descriptor(&(struct gofer_query){
+        .request = {.op = GOFER_MEMORY, .flags = GOFER_SEALED, .length = (int64_t)size}});
+}
+
+int gofer_reopen_memory_read_only(int memfd)
+{
+    struct host_fd memory = {.fd = memfd};
+    return ask_for_descriptor(
+        &(struct gofer_query){.request.op = GOFER_MEMORY_READ_ONLY, .sent = &memory});
+}
+
+int gofer_make_channel(int fds[2])
+{
+    GOFER_ANSWER(answer);
+    int err = (int)gofer_ask(&(struct gofer_query){.request.op = GOFER_SOCKET_PAIR}, &answer);
+    if (err < 0)
+        return err;
+    fds[0] = fd_take(&answer.fds[0]);
+    fds[1] = fd_take(&answer.fds[1]);
+    return 0;
+}

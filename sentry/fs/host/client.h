@@ -1,0 +1,56 @@
+/* Requests to the gofer.
+ *
+ * A quick request runs under the kernel lock, on the channel of the current CPU, whose gofer thread
+ * is pinned there: the two take turns on one core and never wake another. A request that may be
+ * slow goes down a lane, from a spare thread. */
+#pragma once
+
+#include "base/fiber.h"
+#include "base/host.h"
+#include "gofer/protocol.h"
+#include "sentry/kernel/host_fd.h"
+
+struct gofer_query {
+    struct gofer_request request;
+    const char *texts[GOFER_TEXT_COUNT]; /* NULL for an empty one */
+    const void *data;
+    size_t data_length;
+    const struct host_fd *sent;
+};
+
+/* Declare it with GOFER_ANSWER. */
+struct gofer_answer {
+    int64_t as_of_ns; /* the monotonic time at which it was true */
+    int64_t offset;
+    const char *body; /* good until the next request or block */
+    size_t length;
+    size_t fd_count;
+    int fds[HOST_MESSAGE_FDS_MAX]; /* closed at the end of the scope, but for those taken */
+};
+
+void gofer_answer_cleanup(struct gofer_answer *answer);
+#define GOFER_ANSWER(name) AUTO(gofer_answer) struct gofer_answer name = {0}
+
+/* Moves `*record` to the next record, or from NULL to the first. False at the end. */
+static inline bool gofer_answer_next(const struct gofer_answer *answer,
+                                     const struct gofer_record **record)
+{
+    *record = gofer_record_next(answer->body, answer->length, *record);
+    return *record != NULL;
+}
+
+/* Returns the reply's result. Never blocks. */
+MUST_CHECK int64_t gofer_ask(const struct gofer_query *query, struct gofer_answer *answer);
+
+/* A channel for slow requests, made at its first use and kept. Zero it. */
+struct gofer_lane {
+    struct mutex lock;
+    int socket;
+    char *message;
+};
+/* The caller holds the lane's lock. Blocks. */
+MUST_CHECK int64_t gofer_ask_slowly(struct gofer_lane *lane, const struct gofer_query *query,
+                                    struct gofer_answer *answer);
+
+/* How many descriptors may be kept open only in case they are needed again. */
+size_t gofer_spare_descriptors(void);

@@ -1,0 +1,263 @@
+/* Open regular files of a host tree. Reads, writes and maps go straight to a donated descriptor.
+ * Files that only read share their inode's reader; each one that writes has its own. */
+#include <sys/uio.h>
+
+#include "base/alloc.h"
+#include "sentry/fs/host/hostfs.h"
+#include "sentry/fs/host/transfer.h"
+
+/* host_fd_put frees the whole of it. */
+struct lock_target {
+    struct host_fd host;
+    uint32_t tree;
+};
+
+static const struct file_ops host_file_ops;
+
+static struct host_file *host_file_of(struct file *file)
+{
+    return container_of(file, struct host_file, file);
+}
+
+struct host_fd *host_any_descriptor(const struct host_inode *inode)
+{
+    const struct host_file *file = list_first(&inode->files, struct host_file, link);
+    return file ? file->host : inode->reader;
+}
+
+static enum host_pace pace_of(const struct file *file)
+{
+    return host_is_slow(host_inode_of(file->inode)) ? HOST_PACE_SLOW : HOST_PACE_BRISK;
+}
+
+static void note_change(struct file *file)
+{
+    struct host_inode *inode = host_inode_of(file->inode);
+    inode->inode.attr_valid_until_ns = 0;
+    host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
+}
+
+static int64_t transfer(struct file *file, struct file_io *io, bool writes)
+{
+    int fd = host_file_of(file)->host->fd;
+    bool appends = writes && io->append;
+    int64_t count;
+    if (appends || pace_of(file) == HOST_PACE_SLOW) {
+        struct host_transfer how = {.fd = fd,
+                                    .offset = appends ? AT_POSITION : io->offset,
+                                    .flags = appends ? RWF_APPEND : 0,
+                                    .pace = pace_of(file),
+                                    .most = HOST_TRANSFER_MAX,
+                                    .writes = writes};
+        count = host_transfer_all(&how, io->data);
+    } else {
+        count = (writes ? guest_io_pwrite : guest_io_pread)(io->data, fd, io->offset);
+    }
+    if (count > 0)
+        io->offset = appends ? host_call(SYS_lseek, fd, 0, LINUX_SEEK_CUR) : io->offset + count;
+    return count;
+}
+
+static int64_t host_file_read(UNUSED struct task *task, struct file *file, struct file_io *io)
+{
+    return transfer(file, io, false);
+}
+
+static int64_t host_file_write(UNUSED struct task *task, struct file *file, struct file_io *io)
+{
+    int64_t count = transfer(file, io, true);
+    if (count > 0) {
+        file->inode->attr.size = MAX(file->inode->attr.size, io->offset);
+        note_change(file);
+    }
+    return count;
+}
+
+static int64_t host_file_seek(struct task *task, struct file *file, int64_t offset, int whence)
+{
+    if (whence == LINUX_SEEK_SET || whence == LINUX_SEEK_CUR)
+        return file_seek(task, file, offset, whence);
+    return HOST_CALL_PACED(pace_of(file), SYS_lseek, host_file_of(file)->host->fd, offset, whence);
+}
+
+static int host_file_map(UNUSED struct task *task, struct file *file, struct file_mapping *mapping)
+{
+    struct host_inode *inode = host_inode_of(file->inode);
+    if (mapping->may_write || !file_writable(file)) {
+        mapping->host = host_fd_get(host_file_of(file)->host);
+        return 0;
+    }
+    int err = host_need_reader(inode);
+    if (err == 0)
+        mapping->host = host_fd_get(inode->reader);
+    return err;
+}
+
+static int host_file_sync(UNUSED struct task *task, struct file *file, bool data_only)
+{
+    if (!hostfs_of(host_inode_of(file->inode))->writable)
+        return 0;
+    return (int)HOST_CALL_PACED(HOST_PACE_SLOW, data_only ? SYS_fdatasync : SYS_fsync,
+                                host_file_of(file)->host->fd);
+}
+
+int host_sync(struct host_inode *inode, bool whole_filesystem)
+{
+    if (!hostfs_of(inode)->writable || (inode->flags & GOFER_ATTR_PROTECTED))
+        return 0;
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {
+        .request = {.op = GOFER_SYNC, .flags = whole_filesystem ? GOFER_WHOLE : 0}};
+    int err = (int)host_ask(inode, NULL, &query, &answer);
+    return err == -ESTALE ? 0 : err;
+}
+
+static int host_file_allocate(UNUSED struct task *task, struct file *file, int mode, int64_t offset,
+                              int64_t length)
+{
+    int err = (int)HOST_CALL_PACED(HOST_PACE_SLOW, SYS_fallocate, host_file_of(file)->host->fd,
+                                   mode, offset, length);
+    note_change(file);
+    return err;
+}
+
+int host_file_truncate(struct file *file, int64_t size)
+{
+    if (!file || file->ops != &host_file_ops || !file_writable(file))
+        return -EBADF;
+    int err =
+        (int)HOST_CALL_PACED(pace_of(file), SYS_ftruncate, host_file_of(file)->host->fd, size);
+    if (err == 0)
+        file->inode->attr.size = size;
+    note_change(file);
+    return err;
+}
+
+/* A descriptor that shares nothing with any other. */
+static int open_afresh(struct host_inode *inode, uint32_t access)
+{
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request = {.op = GOFER_OPEN, .mode = access}};
+    int err = (int)host_ask(inode, NULL, &query, &answer);
+    if (err < 0)
+        return err;
+    host_absorb(hostfs_of(inode), &answer);
+    return fd_take(&answer.fds[0]);
+}
+
+static struct host_fd *host_file_lock_target(struct file *file)
+{
+    struct host_inode *inode = host_inode_of(file->inode);
+    if (inode->lock_target || !hostfs_of(inode)->writable || (inode->flags & GOFER_ATTR_PROTECTED))
+        return inode->lock_target;
+    AUTO(fd) int fd = open_afresh(inode, LINUX_O_RDWR);
+    if (fd < 0)
+        fd = open_afresh(inode, LINUX_O_RDONLY);
+    struct lock_target *target = fd < 0 || inode->lock_target ? NULL : MEM_NEW(struct lock_target);
+    if (target) {
+        *target = (struct lock_target){{.refs = 1, .fd = fd_take(&fd)}, hostfs_of(inode)->tree};
+        inode->lock_target = &target->host;
+    }
+    return inode->lock_target;
+}
+
+static struct gofer_query lock_query(const struct host_fd *target, enum gofer_op op, int type,
+                                     int64_t start, int64_t length)
+{
+    return (struct gofer_query){
+        .request = {.op = op,
+                    .tree = container_of(target, struct lock_target, host)->tree,
+                    .mode = (uint32_t)type,
+                    .offset = start,
+                    .length = length},
+        .sent = target};
+}
+
+int gofer_lock(struct host_fd *target, bool whole_file, int type, int64_t start, int64_t length)
+{
+    GOFER_ANSWER(answer);
+    struct gofer_query query = lock_query(target, GOFER_LOCK, type, start, length);
+    query.request.flags = whole_file ? GOFER_WHOLE : 0;
+    return (int)gofer_ask(&query, &answer);
+}
+
+int gofer_test_lock(struct host_fd *target, int *type, int64_t *start, int64_t *length)
+{
+    GOFER_ANSWER(answer);
+    struct gofer_query query = lock_query(target, GOFER_TEST_LOCK, *type, *start, *length);
+    int err = (int)gofer_ask(&query, &answer);
+    if (err < 0)
+        return err;
+    const struct gofer_lock_range *found = (const struct gofer_lock_range *)answer.body;
+    *type = (int)found->type;
+    *start = found->start;
+    *length = found->length;
+    return 0;
+}
+
+static void host_file_release(struct file *base)
+{
+    struct host_file *file = host_file_of(base);
+    struct host_inode *inode = host_inode_of(base->inode);
+    bool closes_writer = file_writable(base);
+    list_remove(&file->link);
+    host_fd_put(file->host);
+    mem_free(file);
+    /* Files of a writable tree come and go, and a descriptor would hold on to their space. */
+    if (list_empty(&inode->files) && hostfs_of(inode)->writable) {
+        host_cool(inode);
+        closes_writer |= inode->lock_target != NULL;
+        if (inode->lock_target)
+            host_fd_put(TAKE(inode->lock_target));
+    }
+    if (closes_writer)
+        host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
+}
+
+static const struct file_ops host_file_ops = {
+    .read = host_file_read,
+    .write = host_file_write,
+    .seek = host_file_seek,
+    .map = host_file_map,
+    .sync = host_file_sync,
+    .allocate = host_file_allocate,
+    .lock_target = host_file_lock_target,
+    .release = host_file_release,
+};
+
+static int descriptor_for(struct host_inode *inode, uint32_t access, struct host_fd **out)
+{
+    /* Whoever makes a file may use it, whatever its mode. */
+    AUTO(host_fd) struct host_fd *created = TAKE(inode->created);
+    if (access == LINUX_O_RDONLY) {
+        int err = host_need_reader(inode);
+        if (err < 0 && !created)
+            return err;
+        *out = err < 0 ? TAKE(created) : host_fd_get(inode->reader);
+        return 0;
+    }
+    if (created) {
+        *out = TAKE(created);
+        return 0;
+    }
+    int fd = open_afresh(inode, access == LINUX_O_WRONLY ? LINUX_O_WRONLY : LINUX_O_RDWR);
+    if (fd < 0)
+        return fd;
+    *out = host_fd_new(fd);
+    return *out ? 0 : -ENOMEM;
+}
+
+int host_open(UNUSED struct task *task, struct inode *base, uint32_t flags, struct file **out)
+{
+    struct host_inode *inode = host_inode_of(base);
+    if (inode_is_directory(base))
+        return host_directory_open(inode, flags, out);
+    AUTO(mem) struct host_file *file = MEM_NEW(struct host_file);
+    int err = file ? descriptor_for(inode, flags & LINUX_O_ACCMODE, &file->host) : -ENOMEM;
+    if (err < 0)
+        return err;
+    file_init(&file->file, &host_file_ops, base, flags);
+    list_append(&inode->files, &file->link);
+    *out = &TAKE(file)->file;
+    return 0;
+}

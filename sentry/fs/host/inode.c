@@ -1,0 +1,300 @@
+/* A host tree as a filesystem: attributes, and the changes that go through the gofer. */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "sentry/fs/host/hostfs.h"
+#include "sentry/fs/host/transfer.h"
+
+/* The number of Linux's own filesystem of that name. statfs reports the host's. */
+#define HOSTFS_MAGIC 0x00c0ffee
+
+/* Sends a request whose reply describes the files that it touched, and takes that in. */
+static int ask_and_absorb(struct host_inode *inode, struct host_inode *other_dir,
+                          struct gofer_query *query, struct gofer_answer *answer)
+{
+    int err = (int)host_ask(inode, other_dir, query, answer);
+    host_absorb(hostfs_of(inode), answer);
+    return err == -ESTALE ? -ENOENT : err;
+}
+
+static int host_refresh(UNUSED struct task *task, struct inode *base)
+{
+    struct host_inode *inode = host_inode_of(base);
+    int64_t valid_until_ns = host_monotonic_ns() + HOST_VALID_NS;
+    const struct host_fd *open = host_any_descriptor(inode);
+    struct stat status;
+    if (open && !host_is_slow(inode) && host_read_status(open->fd, &base->attr, &status) == 0) {
+        base->attr.mode = status.st_mode;
+        base->attr_valid_until_ns = valid_until_ns;
+        return 0;
+    }
+    GOFER_ANSWER(answer);
+    int err = ask_and_absorb(inode, NULL, &(struct gofer_query){.request.op = GOFER_STAT}, &answer);
+    if (err != -ENOENT)
+        return err;
+    base->attr_valid_until_ns = valid_until_ns; /* It is gone, and stays as it was last seen. */
+    return 0;
+}
+
+static int host_readlink(UNUSED struct task *task, struct inode *base, struct buffer *target)
+{
+    struct host_inode *inode = host_inode_of(base);
+    if (!inode->target) {
+        GOFER_ANSWER(answer);
+        struct gofer_query query = {.request.op = GOFER_STAT};
+        int err = ask_and_absorb(inode, NULL, &query, &answer);
+        if (err < 0)
+            return err;
+        mem_free(inode->target);
+        inode->target = mem_strdup(gofer_record_text((const struct gofer_record *)answer.body));
+    }
+    if (!inode->target)
+        return -ENOMEM;
+    buffer_puts(target, inode->target);
+    return 0;
+}
+
+/* Notes the outcome of changing a name: after an error, all that is known is that we were wrong. */
+static void settle_name(struct host_inode *dir, const char *name, struct host_inode *inode, int err,
+                        const struct gofer_answer *answer)
+{
+    if (dir->listing)
+        dir->listing->valid_until_ns = 0;
+    if (err < 0 || host_name_set(dir, name, inode, answer->as_of_ns) < 0)
+        host_name_expire(dir, name);
+}
+
+static void forget_if_gone(struct host_inode *inode)
+{
+    if (inode && inode->inode.attr.nlink == 0)
+        host_inode_forget(inode);
+}
+
+static int host_create(UNUSED struct task *task, struct inode *base, const char *name,
+                       const struct new_inode *spec, struct inode **out)
+{
+    struct host_inode *dir = host_inode_of(base);
+    host_cache_trim();
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request = {.op = GOFER_CREATE,
+                                            .mode = spec->mode,
+                                            .flags = spec->open_flags == -1 ? 0 : GOFER_AND_OPEN},
+                                .texts = {[GOFER_NAME] = name, [GOFER_OTHER_NAME] = spec->target}};
+    int err = ask_and_absorb(dir, NULL, &query, &answer);
+    struct host_inode *made = NULL;
+    if (err == 0) {
+        made = host_intern(hostfs_of(dir), gofer_record_attr((const void *)answer.body),
+                           answer.as_of_ns);
+        err = made ? 0 : -ENOMEM;
+    }
+    if (name)
+        settle_name(dir, name, made, err, &answer);
+    if (err < 0)
+        return err;
+
+    if (answer.fd_count && !made->created)
+        made->created = host_fd_new(fd_take(&answer.fds[0]));
+    if (inode_is_directory(&made->inode))
+        made->complete_until_ns = answer.as_of_ns + HOST_VALID_NS;
+    *out = inode_get(&made->inode);
+    host_drop_echoes(hostfs_of(dir), &(struct host_change){.names = {name}});
+    return 0;
+}
+
+static int host_link(UNUSED struct task *task, struct inode *dir_base, const char *name,
+                     struct inode *base)
+{
+    struct host_inode *dir = host_inode_of(dir_base);
+    struct host_inode *inode = host_inode_of(base);
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request.op = GOFER_LINK, .texts[GOFER_OTHER_NAME] = name};
+    int err = ask_and_absorb(inode, dir, &query, &answer);
+    settle_name(dir, name, inode, err, &answer);
+    host_drop_echoes(hostfs_of(dir), &(struct host_change){.inodes = {inode}});
+    return err;
+}
+
+static int host_remove(UNUSED struct task *task, struct inode *dir_base, const char *name,
+                       struct inode *victim_base)
+{
+    struct host_inode *dir = host_inode_of(dir_base);
+    struct host_inode *victim = host_inode_of(victim_base);
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request = {.op = GOFER_REMOVE, .mode = inode_type(victim_base)},
+                                .texts[GOFER_NAME] = name};
+    int err = ask_and_absorb(dir, NULL, &query, &answer);
+    settle_name(dir, name, NULL, err, &answer);
+    forget_if_gone(victim);
+    host_drop_echoes(hostfs_of(dir), &(struct host_change){.inodes = {victim}, .names = {name}});
+    return err;
+}
+
+static int host_rename(UNUSED struct task *task, struct inode *old_base, const char *old_name,
+                       struct inode *moved_base, struct inode *new_base, const char *new_name,
+                       struct inode *replaced_base, uint32_t flags)
+{
+    struct host_inode *old_dir = host_inode_of(old_base);
+    struct host_inode *new_dir = host_inode_of(new_base);
+    struct host_inode *moved = host_inode_of(moved_base);
+    struct host_inode *replaced = replaced_base ? host_inode_of(replaced_base) : NULL;
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request = {.op = GOFER_RENAME, .mode = flags},
+                                .texts = {[GOFER_NAME] = old_name, [GOFER_OTHER_NAME] = new_name}};
+    int err = ask_and_absorb(old_dir, new_dir, &query, &answer);
+    settle_name(old_dir, old_name, NULL, err, &answer);
+    settle_name(new_dir, new_name, moved, err, &answer);
+    if (flags & LINUX_RENAME_EXCHANGE)
+        settle_name(old_dir, old_name, replaced, err, &answer);
+    forget_if_gone(replaced);
+    host_drop_echoes(hostfs_of(old_dir), &(struct host_change){.inodes = {moved, replaced},
+                                                               .names = {old_name, new_name}});
+    return err;
+}
+
+/* Every file that the gofer makes is the host user's, and it can give none away. */
+static bool keeps_owner(const struct inode *inode, unsigned fields, const struct inode_attr *attr)
+{
+    return (!(fields & ATTR_UID) || attr->uid == inode->attr.uid) &&
+           (!(fields & ATTR_GID) || attr->gid == inode->attr.gid);
+}
+
+static int host_setattr(UNUSED struct task *task, struct inode *base, struct file *file,
+                        unsigned fields, const struct inode_attr *attr)
+{
+    struct host_inode *inode = host_inode_of(base);
+    if (!keeps_owner(base, fields, attr))
+        return -EPERM;
+    if (fields & ATTR_SIZE) {
+        int err = host_file_truncate(file, attr->size);
+        if (err != -EBADF && (err < 0 || !(fields &= ~ATTR_SIZE)))
+            return err;
+    }
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request = {.op = GOFER_SETATTR,
+                                            .flags = (fields & ATTR_MODE ? GOFER_SET_MODE : 0) |
+                                                     (fields & ATTR_SIZE ? GOFER_SET_SIZE : 0) |
+                                                     (fields & ATTR_ATIME ? GOFER_SET_ATIME : 0) |
+                                                     (fields & ATTR_MTIME ? GOFER_SET_MTIME : 0),
+                                            .mode = attr->mode & ~LINUX_S_IFMT,
+                                            .length = attr->size,
+                                            .atime = attr->atime,
+                                            .mtime = attr->mtime}};
+    int err = ask_and_absorb(inode, NULL, &query, &answer);
+    host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
+    return err;
+}
+
+static bool is_served_xattr(const char *name)
+{
+    return strncmp(name, GOFER_XATTR_PREFIX, strlen(GOFER_XATTR_PREFIX)) == 0;
+}
+
+static int ask_for_data(struct inode *inode, enum gofer_op op, const char *name, struct buffer *out)
+{
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request.op = op, .texts[GOFER_NAME] = name};
+    int err = (int)host_ask(host_inode_of(inode), NULL, &query, &answer);
+    if (err == 0)
+        buffer_append(out, answer.body, answer.length);
+    return err == -ESTALE ? -ENOENT : err;
+}
+
+static int host_getxattr(UNUSED struct task *task, struct inode *inode, const char *name,
+                         struct buffer *out)
+{
+    return is_served_xattr(name) ? ask_for_data(inode, GOFER_GET_XATTR, name, out) : -ENODATA;
+}
+
+static int host_listxattr(UNUSED struct task *task, struct inode *inode, struct buffer *out)
+{
+    return ask_for_data(inode, GOFER_LIST_XATTR, NULL, out);
+}
+
+static int host_setxattr(UNUSED struct task *task, struct inode *base, const char *name,
+                         const void *value, size_t size, int flags)
+{
+    struct host_inode *inode = host_inode_of(base);
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request = {.op = GOFER_SET_XATTR,
+                                            .flags = value ? 0 : GOFER_UNSET,
+                                            .mode = (uint32_t)flags},
+                                .texts[GOFER_NAME] = name,
+                                .data = value,
+                                .data_length = value ? size : 0};
+    int err = ask_and_absorb(inode, NULL, &query, &answer);
+    base->attr_valid_until_ns = 0;
+    host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
+    return err;
+}
+
+const struct inode_ops host_inode_ops = {
+    .lookup = host_lookup,
+    .create = host_create,
+    .link = host_link,
+    .remove = host_remove,
+    .rename = host_rename,
+    .readlink = host_readlink,
+    .refresh = host_refresh,
+    .setattr = host_setattr,
+    .open = host_open,
+    .getxattr = host_getxattr,
+    .setxattr = host_setxattr,
+    .listxattr = host_listxattr,
+    .watch = host_watch,
+    .release = host_inode_release,
+};
+
+int hostfs_may_change(struct inode *base, const char *name)
+{
+    struct host_inode *inode = host_inode_of(base);
+    if (inode->flags & GOFER_ATTR_PROTECTED)
+        return -EROFS;
+    if (!name || !(inode->flags & GOFER_ATTR_RULED))
+        return 0;
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request.op = GOFER_MAY_CHANGE, .texts[GOFER_NAME] = name};
+    return ask_and_absorb(inode, NULL, &query, &answer);
+}
+
+static int hostfs_usage(struct filesystem *base, struct fs_usage *usage)
+{
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request.op = GOFER_USAGE};
+    int err = (int)host_ask(container_of(base, struct hostfs, fs)->root, NULL, &query, &answer);
+    if (err < 0)
+        return err;
+    const struct gofer_usage *host = (const struct gofer_usage *)answer.body;
+    *usage = (struct fs_usage){.magic = host->magic,
+                               .blocks = host->blocks,
+                               .free_blocks = host->free_blocks,
+                               .files = host->files,
+                               .free_files = host->free_files};
+    return 0;
+}
+
+static int hostfs_sync(UNUSED struct task *task, struct filesystem *base)
+{
+    return host_sync(container_of(base, struct hostfs, fs)->root, true);
+}
+
+int hostfs_new(UNUSED struct task *task, uint32_t tree, bool writable, struct inode **root)
+{
+    GOFER_ANSWER(answer);
+    int err =
+        (int)gofer_ask(&(struct gofer_query){.request = {.op = GOFER_STAT, .tree = tree}}, &answer);
+    struct hostfs *fs = err < 0 ? NULL : MEM_NEW(struct hostfs);
+    if (!fs)
+        return err < 0 ? err : -ENOMEM;
+    filesystem_init(&fs->fs, "hostfs", HOSTFS_MAGIC);
+    fs->fs.usage = hostfs_usage;
+    fs->fs.sync = hostfs_sync;
+    fs->tree = tree;
+    fs->writable = writable;
+    fs->root = host_intern(fs, gofer_record_attr((const void *)answer.body), answer.as_of_ns);
+    if (!fs->root)
+        return -ENOMEM;
+    inode_get(&fs->root->inode);
+    *root = inode_get(&fs->root->inode);
+    return 0;
+}

@@ -1,0 +1,235 @@
+/* Lookups and opens for reading, with as few round trips as can be.
+ *
+ * A miss walks the whole rest of the path. While a program scans (git status, grep -r), attributes
+ * and descriptors are also fetched ahead. That is paid for with credit: a miss earns a little, an
+ * item that was fetched ahead and then used earns more, and each item fetched ahead costs one. So
+ * wrong guesses waste only a fraction of what the misses cost anyway. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "sentry/fs/host/hostfs.h"
+
+#define CREDIT_MAX 8192
+#define CREDIT_PER_MISS 1
+#define CREDIT_PER_HIT 4
+/* For guessing a directory's entries from its size. */
+#define DIRECTORY_BYTES_PER_ENTRY 64
+#define OPEN_AHEAD_MIN 8
+
+static int64_t attr_credit, open_credit;
+
+static void earn(int64_t *credit, int64_t amount)
+{
+    *credit = MAX(MIN(*credit + amount, CREDIT_MAX), -CREDIT_MAX);
+}
+
+static void note_use(bool *was_foreseen, int64_t *credit)
+{
+    if (*was_foreseen)
+        earn(credit, CREDIT_PER_HIT);
+    *was_foreseen = false;
+}
+
+static bool can_afford_attrs(const struct host_inode *dir)
+{
+    int64_t entries = dir->listing ? (int64_t)dir->listing->count
+                                   : dir->inode.attr.size / DIRECTORY_BYTES_PER_ENTRY;
+    return attr_credit > entries && !host_is_slow(dir);
+}
+
+static int list_afresh(struct host_inode *dir, bool with_attrs)
+{
+    int err = host_listing_fetch(dir, with_attrs);
+    if (err == 0 && with_attrs)
+        earn(&attr_credit, -(int64_t)dir->listing->count);
+    return err;
+}
+
+int host_list(struct host_inode *dir, struct host_listing **out)
+{
+    host_cache_trim();
+    if (!dir->listing || dir->listing->valid_until_ns <= host_monotonic_ns()) {
+        int err = list_afresh(dir, can_afford_attrs(dir));
+        if (err < 0)
+            return err;
+    }
+    dir->listing->refs++;
+    *out = dir->listing;
+    return 0;
+}
+
+/* The next files of the listing that nobody has opened, each with its NUL; returns how many. */
+static size_t choose_files(struct host_inode *dir, size_t most, struct buffer *chosen)
+{
+    struct host_listing *listing = dir->listing;
+    size_t count = 0;
+    while (count < most && listing->next_to_open < listing->count) {
+        const struct gofer_record *entry = host_listing_at(listing, listing->next_to_open++);
+        if (entry->type != LINUX_S_IFREG)
+            continue;
+        const char *text = gofer_record_text(entry);
+        const struct host_name *name = host_name_find(dir, text);
+        const struct host_inode *known = name ? name->inode : NULL;
+        if (known && (known->reader || known->opened_ns >= listing->valid_until_ns - HOST_VALID_NS))
+            continue;
+        buffer_append(chosen, text, strlen(text) + 1);
+        count++;
+    }
+    return count;
+}
+
+/* Call when a file in `dir` must be opened and has no reader. Does not block. */
+static void open_ahead(struct host_inode *dir)
+{
+    if (!dir->listing || host_is_slow(dir))
+        return;
+    earn(&open_credit, CREDIT_PER_MISS);
+    if (open_credit < OPEN_AHEAD_MIN)
+        return;
+    AUTO(buffer) struct buffer chosen = {0};
+    size_t most = MIN(GOFER_OPEN_MANY_MAX, gofer_spare_descriptors() / 4);
+    size_t count = choose_files(dir, MIN(most, (size_t)open_credit), &chosen);
+    earn(&open_credit, -(int64_t)count);
+
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {
+        .request.op = GOFER_OPEN_MANY, .data = chosen.data, .data_length = chosen.length};
+    if (!count || chosen.failed || host_ask(dir, NULL, &query, &answer) < 0)
+        return;
+    int *fd = answer.fds;
+    for (const struct gofer_record *record = NULL; gofer_answer_next(&answer, &record);) {
+        struct host_inode *file;
+        if (host_intern_child(dir, gofer_record_text(record), gofer_record_attr(record),
+                              answer.as_of_ns, &file) < 0)
+            return;
+        host_keep_reader(file, fd_take(fd++));
+        file->reader_foreseen = true;
+    }
+}
+
+int host_need_reader(struct host_inode *inode)
+{
+    host_cache_trim();
+    if (!inode->reader && host_first_name(inode)) {
+        struct host_inode *dir = host_first_name(inode)->dir;
+        AUTO(inode) UNUSED struct inode *held = inode_get(&dir->inode);
+        open_ahead(dir);
+    }
+    if (!inode->reader) {
+        GOFER_ANSWER(answer);
+        struct gofer_query query = {.request = {.op = GOFER_OPEN, .mode = LINUX_O_RDONLY}};
+        int err = (int)host_ask(inode, NULL, &query, &answer);
+        if (err < 0)
+            return err;
+        host_absorb(hostfs_of(inode), &answer);
+        host_keep_reader(inode, fd_take(&answer.fds[0]));
+    }
+    note_use(&inode->reader_foreseen, &open_credit);
+    inode->opened_ns = host_monotonic_ns();
+    host_keep_warm(inode);
+    return inode->reader ? 0 : -ENOMEM;
+}
+
+static int give(struct lookup *lookup, struct host_inode *inode, int64_t valid_until_ns)
+{
+    lookup->valid_until_ns = valid_until_ns;
+    if (!inode)
+        return -ENOENT;
+    note_use(&inode->attr_foreseen, &attr_credit);
+    lookup->inode = inode_get(&inode->inode);
+    return 0;
+}
+
+/* -EAGAIN if the cache does not know. */
+static int look_in_cache(const struct host_inode *dir, struct lookup *lookup)
+{
+    int64_t now = host_monotonic_ns();
+    const struct host_name *name = host_name_find(dir, lookup->name);
+    if (name && name->valid_until_ns > now)
+        return give(lookup, name->inode, name->valid_until_ns);
+    if (!(name && name->inode) && dir->complete_until_ns > now)
+        return give(lookup, NULL, dir->complete_until_ns);
+    return -EAGAIN;
+}
+
+/* The name and the plain components that follow it; returns whether that is all of the path. */
+static bool join_components(const struct lookup *lookup, char path[LINUX_PATH_MAX])
+{
+    char *end = stpcpy(path, lookup->name);
+    const char *rest = lookup->rest;
+    for (; *(rest += strspn(rest, "/")); rest += strcspn(rest, "/")) {
+        size_t length = strcspn(rest, "/");
+        if (length > LINUX_NAME_MAX || (length <= 2 && strncmp(rest, "..", length) == 0) ||
+            (size_t)(end - path) + length + 2 > LINUX_PATH_MAX)
+            break;
+        *end++ = '/';
+        end = mempcpy(end, rest, length);
+        *end = '\0';
+    }
+    return !*rest;
+}
+
+/* Caches each step of a walk along `path`, which it takes apart. */
+static int take_in_walk(struct host_inode *dir, char *path, int result, struct gofer_answer *answer)
+{
+    for (const struct gofer_record *record = NULL; gofer_answer_next(answer, &record);) {
+        int err = host_intern_child(dir, strsep(&path, "/"), gofer_record_attr(record),
+                                    answer->as_of_ns, &dir);
+        if (err < 0)
+            return err;
+        dir->attr_foreseen = false;
+        if (record->type == LINUX_S_IFLNK && !dir->target)
+            dir->target = mem_strdup(gofer_record_text(record));
+    }
+    if (answer->fd_count)
+        host_keep_reader(dir, fd_take(&answer->fds[0]));
+    if (result != -ENOENT || !path)
+        return result;
+    int err = host_name_set(dir, strsep(&path, "/"), NULL, answer->as_of_ns);
+    return err < 0 ? err : result;
+}
+
+static int walk(struct host_inode *dir, struct lookup *lookup)
+{
+    char path[LINUX_PATH_MAX];
+    bool opens = join_components(lookup, path) && lookup->will_open;
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {.request = {.op = GOFER_WALK, .flags = opens ? GOFER_AND_OPEN : 0},
+                                .texts[GOFER_NAME] = path};
+    int result = (int)host_ask(dir, NULL, &query, &answer);
+    if (result == -ESTALE)
+        return give(lookup, NULL, 0);
+    result = take_in_walk(dir, path, result, &answer);
+
+    const struct host_name *name = host_name_find(dir, lookup->name);
+    if (name && name->valid_until_ns == answer.as_of_ns + HOST_VALID_NS)
+        return give(lookup, name->inode, name->valid_until_ns);
+    lookup->valid_until_ns = 0;
+    return result < 0 ? result : -EIO;
+}
+
+/* Call when the last component of a path is not cached. */
+static void look_ahead(struct host_inode *dir, bool will_open)
+{
+    if (will_open) {
+        open_ahead(dir);
+        return;
+    }
+    earn(&attr_credit, CREDIT_PER_MISS);
+    if (++dir->misses >= 2 && can_afford_attrs(dir))
+        IGNORE(list_afresh(dir, true));
+}
+
+int host_lookup(UNUSED struct task *task, struct inode *base, struct lookup *lookup)
+{
+    struct host_inode *dir = host_inode_of(base);
+    int result = look_in_cache(dir, lookup);
+    if (result != -EAGAIN)
+        return result;
+    host_cache_trim();
+    if (!*lookup->rest) {
+        look_ahead(dir, lookup->will_open);
+        result = look_in_cache(dir, lookup);
+    }
+    return result == -EAGAIN ? walk(dir, lookup) : result;
+}
