@@ -9,3 +9,10 @@ struct net_proc_file {
     void (*show)(struct buffer *out);
 };
 extern const struct net_proc_file net_proc_files[];
+
+struct file;
+bool file_is_socket(const struct file *file);
+bool file_is_netlink(const struct file *file);
+/* Queues one datagram from the kernel on a netlink socket. If it does not fit, the socket gets
+ * ENOBUFS instead. Never blocks. */
+void netlink_deliver(struct file *file, const void *bytes, size_t length);

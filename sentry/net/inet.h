@@ -1,0 +1,84 @@
+/* What TCP and UDP share: addresses, ports, routes and the options of IP. */
+#pragma once
+
+#include "sentry/net/socket.h"
+
+/* An IPv4 address is held in its mapped form, ::ffff:a.b.c.d. */
+#define MAPPED_PREFIX_BYTES 12
+struct endpoint {
+    uint8_t addr[16];
+    uint16_t port; /* in host order */
+};
+
+struct inet_socket {
+    struct socket socket;
+    struct endpoint local, remote;
+    bool address_chosen, port_chosen; /* by bind, so they outlast a connection */
+    struct port *port;                /* NULL while it holds none */
+    struct list user_link, receiver_link;
+    uint8_t multicast_source[4];
+};
+
+static inline struct inet_socket *inet_of(const struct socket *socket)
+{
+    return container_of(socket, struct inet_socket, socket);
+}
+
+/* Whether lists of sockets show it: a TCP socket that is in use, or a UDP socket with a port. */
+static inline bool inet_is_listed(const struct socket *socket)
+{
+    return socket->type == LINUX_SOCK_STREAM ? socket->state != SOCKET_IDLE
+                                             : inet_of(socket)->port != NULL;
+}
+
+MUST_CHECK int inet_create(struct task *task, int family, int type, int protocol,
+                           struct socket **out);
+/* socket_new, for a struct that starts with an inet_socket. */
+MUST_CHECK void *inet_new(size_t size, const struct socket_ops *ops, int family, int type,
+                          int protocol);
+struct socket *tcp_new(int family);
+struct socket *udp_new(int family, int protocol);
+
+/* Addresses. */
+bool address_is_v4(const uint8_t addr[16]);
+bool address_is_any(const uint8_t addr[16]);
+bool address_is_local(const uint8_t addr[16]);
+bool address_equal(const uint8_t a[16], const uint8_t b[16]);
+void address_from_v4(uint8_t addr[16], const uint8_t v4[4]);
+/* Reads an address of `family`, or fails as connect does. */
+MUST_CHECK int endpoint_parse(int family, const struct socket_address *address,
+                              struct endpoint *out);
+void endpoint_format(int family, const struct endpoint *endpoint, struct socket_address *out);
+
+/* The one place that decides where traffic may go. Turns a wildcard destination into loopback and
+ * gives the address that the socket sends from; -ENETUNREACH for all that is not in the sandbox. */
+MUST_CHECK int inet_route(const struct inet_socket *inet, struct endpoint *destination,
+                          uint8_t source[16]);
+
+/* Operations. */
+MUST_CHECK int inet_bind(struct task *task, struct socket *socket,
+                         const struct socket_address *address);
+void inet_local_name(const struct socket *socket, struct socket_address *out);
+void inet_remote_name(const struct socket *socket, struct socket_address *out);
+bool inet_has_remote(const struct socket *socket);
+MUST_CHECK int inet_set_option(struct socket *socket, const struct option_call *call);
+MUST_CHECK int inet_get_option(struct socket *socket, const struct option_call *call,
+                               struct buffer *out);
+/* Forgets the address and the port, unless bind chose them. */
+void inet_forget_source(struct inet_socket *inet);
+
+/* Ports. Each protocol has its own. */
+
+/* Takes `number` for the socket's local address, or a free port if that is 0. */
+MUST_CHECK int port_acquire(struct inet_socket *inet, uint16_t number);
+/* Lets an accepted connection use its listener's. */
+void port_share(struct inet_socket *inet, const struct inet_socket *listener);
+void port_release(struct inet_socket *inet);
+/* Makes the socket one that port_find_receiver considers; a listener may be refused. */
+MUST_CHECK int port_start_receiving(struct inet_socket *inet);
+void port_stop_receiving(struct inet_socket *inet);
+/* The listener or datagram socket that best matches, or NULL. */
+struct inet_socket *port_find_receiver(int protocol, const struct endpoint *source,
+                                       const struct endpoint *destination);
+/* Whether another socket on its port has the same two endpoints. */
+bool port_has_twin(const struct inet_socket *inet);

@@ -1,0 +1,268 @@
+/* UDP and UDP-Lite over loopback. A send never waits: a datagram that does not fit the receiver's
+ * buffer is dropped. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "sentry/net/interface.h"
+#include "sentry/net/udp_control.h"
+
+#define PAYLOAD_V4_MAX 65507
+#define PAYLOAD_V6_MAX 65527
+/* The most refused datagrams that are kept for MSG_ERRQUEUE, and how much of each. */
+#define REFUSALS_MAX 64
+#define REFUSAL_QUOTE_BYTES 520
+
+struct udp_socket {
+    struct inet_socket inet;
+    struct message *pending; /* the datagram that is being put together, with its endpoints */
+    struct endpoint pending_source, pending_destination;
+    struct list refusals; /* of message.link */
+    size_t refusal_count;
+};
+
+static struct udp_socket *udp_of(struct socket *socket)
+{
+    return container_of(socket, struct udp_socket, inet.socket);
+}
+
+static int autobind(struct inet_socket *inet)
+{
+    return inet->port || port_acquire(inet, 0) == 0 ? 0 : -EAGAIN;
+}
+
+/* An IPv6 socket takes IPv4 addresses too. */
+static int parse_destination(const struct socket *socket, const struct socket_address *address,
+                             struct endpoint *out)
+{
+    return endpoint_parse(address->family == LINUX_AF_INET ? LINUX_AF_INET : socket->family,
+                          address, out);
+}
+
+static int udp_connect(struct socket *socket, struct socket_call *call)
+{
+    struct inet_socket *inet = inet_of(socket);
+    if (call->address->length < sizeof(call->address->family))
+        return -EINVAL;
+    if (call->address->family == LINUX_AF_UNSPEC) {
+        socket->state = SOCKET_IDLE;
+        inet->remote = (struct endpoint){0};
+        inet_forget_source(inet);
+        return 0;
+    }
+    struct endpoint remote;
+    uint8_t source[16];
+    int err = parse_destination(socket, call->address, &remote);
+    if (err < 0 || (err = autobind(inet)) < 0 || (err = inet_route(inet, &remote, source)) < 0)
+        return err;
+    if (address_is_any(inet->local.addr))
+        memcpy(inet->local.addr, source, sizeof(source));
+    inet->remote = remote;
+    socket->state = SOCKET_CONNECTED;
+    return 0;
+}
+
+/* Nobody listens. Only a connected sender, or one that asked for errors, hears of that. */
+static void refuse(struct udp_socket *udp, struct message *message)
+{
+    struct socket *socket = &udp->inet.socket;
+    const struct endpoint *destination = &udp->pending_destination;
+    bool keeps = socket_option(socket, address_is_v4(destination->addr) ? OPTION_IP_RECVERR
+                                                                        : OPTION_IPV6_RECVERR);
+    bool connected = socket->state == SOCKET_CONNECTED;
+    if (connected ? destination->port == udp->inet.remote.port : keeps) {
+        socket->error = -ECONNREFUSED;
+        waitq_wake_all(&socket->queue, LINUX_POLLERR);
+    }
+    if (!keeps || udp->refusal_count == REFUSALS_MAX) {
+        message_free(message);
+        return;
+    }
+    message->length = MIN(message->length, REFUSAL_QUOTE_BYTES);
+    endpoint_format(socket->family, destination, &message->from);
+    list_append(&udp->refusals, &message->link);
+    udp->refusal_count++;
+}
+
+static void transmit(struct udp_socket *udp)
+{
+    AUTO(message) struct message *message = TAKE(udp->pending);
+    loopback_count(message->length);
+    struct inet_socket *found = port_find_receiver(udp->inet.socket.protocol, &udp->pending_source,
+                                                   &udp->pending_destination);
+    if (!found) {
+        refuse(udp, TAKE(message));
+    } else if (found->socket.message_bytes <=
+               (size_t)socket_option(&found->socket, OPTION_RCVBUF)) {
+        endpoint_format(found->socket.family, &udp->pending_source, &message->from);
+        message_deliver(&found->socket, TAKE(message));
+    }
+}
+
+static size_t payload_max(const struct endpoint *destination)
+{
+    return address_is_v4(destination->addr) ? PAYLOAD_V4_MAX : PAYLOAD_V6_MAX;
+}
+
+static int find_destination(const struct socket *socket, const struct socket_address *address,
+                            struct endpoint *out)
+{
+    if (address && address->family == LINUX_AF_UNSPEC && socket->family == LINUX_AF_INET6)
+        address = NULL;
+    if (!address) {
+        *out = inet_of(socket)->remote;
+        return socket->state == SOCKET_CONNECTED ? 0 : -EDESTADDRREQ;
+    }
+    struct socket_address given = *address;
+    if (given.family == LINUX_AF_UNSPEC)
+        given.family = LINUX_AF_INET;
+    int err = parse_destination(socket, &given, out);
+    return err == 0 && out->port == 0 ? -EINVAL : err;
+}
+
+static int start_datagram(struct udp_socket *udp, struct socket_call *call)
+{
+    struct socket *socket = &udp->inet.socket;
+    struct endpoint *source = &udp->pending_source, *destination = &udp->pending_destination;
+    int err = autobind(&udp->inet);
+    if (err < 0 || (err = find_destination(socket, call->address, destination)) < 0 ||
+        (err = inet_route(&udp->inet, destination, source->addr)) < 0)
+        return err;
+    source->port = udp->inet.local.port;
+    if (guest_io_left(call->data) > payload_max(destination))
+        return -EMSGSIZE;
+    if (socket->error)
+        return socket_take_error(socket);
+    if (socket->write_shut)
+        return -EPIPE;
+
+    AUTO(message) struct message *message = NULL;
+    err = message_copy_in(call->data, &message);
+    if (err < 0)
+        return err;
+    memcpy(message->ip.destination, destination->addr, sizeof(destination->addr));
+    err = udp_read_control(socket, call, message, source->addr);
+    if (err == 0)
+        udp->pending = TAKE(message);
+    return err;
+}
+
+/* A failure drops what was put together so far. */
+static int extend_datagram(struct udp_socket *udp, struct guest_io *data)
+{
+    AUTO(message) struct message *message = TAKE(udp->pending);
+    size_t before = message->length, added = guest_io_left(data);
+    if (before + added > payload_max(&udp->pending_destination))
+        return -EMSGSIZE;
+    struct message *longer = mem_realloc(message, sizeof(*message) + before + added);
+    if (!longer)
+        return -ENOBUFS;
+    message = longer;
+    message->length += added;
+    int err = guest_io_copy_in(data, message->data + before, added);
+    if (err == 0)
+        udp->pending = TAKE(message);
+    return err;
+}
+
+static int64_t udp_send(struct socket *socket, struct socket_call *call)
+{
+    struct udp_socket *udp = udp_of(socket);
+    size_t length = guest_io_left(call->data);
+    if (length > UINT16_MAX)
+        return -EMSGSIZE;
+    if (call->flags & LINUX_MSG_OOB)
+        return -EOPNOTSUPP;
+    int err = udp->pending ? extend_datagram(udp, call->data) : start_datagram(udp, call);
+    if (err < 0)
+        return err;
+    if (!(call->flags & LINUX_MSG_MORE) && !socket_option(socket, OPTION_UDP_CORK))
+        transmit(udp);
+    return (int64_t)length;
+}
+
+static int64_t udp_receive(struct socket *socket, struct socket_call *call)
+{
+    if (!(call->flags & LINUX_MSG_ERRQUEUE))
+        return message_receive(socket, call, udp_annotate);
+    struct udp_socket *udp = udp_of(socket);
+    AUTO(message) struct message *message = list_first(&udp->refusals, struct message, link);
+    if (!message)
+        return -EAGAIN;
+    list_remove(&message->link);
+    socket->error = --udp->refusal_count ? -ECONNREFUSED : 0;
+    call->result_flags |= LINUX_MSG_ERRQUEUE;
+    udp_annotate_refusal(socket, call, message);
+    return message_copy_out(call, message, 0);
+}
+
+static uint32_t udp_poll(struct socket *socket)
+{
+    return socket_poll_state(socket) | LINUX_POLL_WRITABLE | LINUX_POLLWRBAND |
+           (socket->message_count ? LINUX_POLL_READABLE : 0) |
+           (udp_of(socket)->refusal_count ? LINUX_POLLERR : 0);
+}
+
+/* It takes effect even where it fails, which programs use to wake a reader. */
+static int udp_shutdown(struct socket *socket, bool reading, bool writing)
+{
+    socket->read_shut |= reading;
+    socket->write_shut |= writing;
+    socket_announce(socket);
+    return socket->state == SOCKET_CONNECTED ? 0 : -ENOTCONN;
+}
+
+static bool is_own_level(const struct socket *socket, int level)
+{
+    return level == LINUX_IPPROTO_UDP || level == socket->protocol;
+}
+
+static int udp_set_option(struct socket *socket, const struct option_call *call)
+{
+    if (!is_own_level(socket, call->level))
+        return inet_set_option(socket, call);
+    int err = option_set_integer(socket, call);
+    if (call->name == LINUX_UDP_CORK && udp_of(socket)->pending &&
+        !socket_option(socket, OPTION_UDP_CORK))
+        transmit(udp_of(socket));
+    return err;
+}
+
+static int udp_get_option(struct socket *socket, const struct option_call *call, struct buffer *out)
+{
+    return is_own_level(socket, call->level) ? option_get_integer(socket, call, out)
+                                             : inet_get_option(socket, call, out);
+}
+
+static void udp_release(struct socket *socket)
+{
+    struct udp_socket *udp = udp_of(socket);
+    port_release(&udp->inet);
+    if (udp->pending)
+        message_free(udp->pending);
+    list_for_each_safe (message, &udp->refusals, struct message, link)
+        message_free(message);
+}
+
+static const struct socket_ops udp_ops = {
+    .bind = inet_bind,
+    .connect = udp_connect,
+    .shutdown = udp_shutdown,
+    .local_name = inet_local_name,
+    .remote_name = inet_remote_name,
+    .has_remote = inet_has_remote,
+    .send = udp_send,
+    .receive = udp_receive,
+    .poll = udp_poll,
+    .set_option = udp_set_option,
+    .get_option = udp_get_option,
+    .release = udp_release,
+};
+
+struct socket *udp_new(int family, int protocol)
+{
+    struct udp_socket *udp = inet_new(sizeof(*udp), &udp_ops, family, LINUX_SOCK_DGRAM, protocol);
+    if (!udp)
+        return NULL;
+    list_init(&udp->refusals);
+    return &udp->inet.socket;
+}
