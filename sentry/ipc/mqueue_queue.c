@@ -55,6 +55,7 @@ static void end_notice(struct mqueue *queue, const struct task *sender)
     if (socket) {
         notice.cookie[LINUX_NOTIFY_COOKIE_LEN - 1] =
             sender ? LINUX_NOTIFY_WOKENUP : LINUX_NOTIFY_REMOVED;
+        netlink_deliver(socket, notice.cookie, sizeof(notice.cookie));
     } else if (owner && sender && notice.event.notify == LINUX_SIGEV_SIGNAL &&
                notice.event.signo != 0) {
         struct linux_siginfo info = {.signo = notice.event.signo, .code = LINUX_SI_MESGQ};
@@ -204,7 +205,7 @@ static int check_event(struct task *task, const struct linux_sigevent *event, ui
         return -EBADF;
     if (inode_type((*socket)->inode) != LINUX_S_IFSOCK)
         return -ENOTSOCK;
-    return -EINVAL;
+    return file_is_netlink(*socket) ? 0 : -EINVAL;
 }
 
 int mqueue_notify(struct task *task, struct file *file, const struct linux_sigevent *event)
