@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "sentry/fs/proc/proc.h"
 #include "sentry/fs/synthetic.h"
 #include "sentry/mm/mm.h"
 
@@ -337,6 +338,14 @@ static const struct inode_ops magic_link_ops = {
     .readlink = magic_link_readlink,
     .follow = magic_link_follow,
 };
+
+struct process *procfs_process_of(const struct file *file)
+{
+    if (file->inode->ops != &plain_ops || file->flags & LINUX_O_PATH)
+        return NULL;
+    const struct proc_node *node = proc_node_of(file->inode);
+    return node->process && !node->parent->process ? node->process : NULL;
+}
 
 static void tree_release(struct filesystem *fs)
 {

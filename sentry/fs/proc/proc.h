@@ -3,5 +3,10 @@
 
 #include "sentry/vfs/inode.h"
 
+struct process;
+
 MUST_CHECK int procfs_new(struct inode **root);
 MUST_CHECK int sysfs_new(struct inode **root);
+
+/* The process, borrowed and maybe reaped, if `file` is an open /proc/PID directory; else NULL. */
+struct process *procfs_process_of(const struct file *file);
