@@ -38,7 +38,7 @@ static int64_t move_vector(struct task *task, const struct syscall_args *args,
 {
     AUTO(file) struct file *file = fdtable_get(task->fds, arg_i32(args, 0));
     AUTO(mem) struct guest_iovec *storage = NULL;
-    struct guest_io io;
+    struct guest_io io = {0};
     int err = check_file(file, direction, offset);
     if (err == 0)
         err = guest_io_vector(task, arg_addr(args, 1), arg_u32(args, 2), &io, &storage);

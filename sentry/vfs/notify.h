@@ -1,7 +1,6 @@
 /* Which watchers hear of an event; private to the VFS. Nothing here blocks. */
 #pragma once
 
-#include "abi/fs_events.h"
 #include "sentry/vfs/dentry.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/inotify.h"
