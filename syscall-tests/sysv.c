@@ -182,7 +182,7 @@ TEST(a_full_queue_holds_its_sender_back)
     assert_fails(msgsnd(id, &message, 3, IPC_NOWAIT), EAGAIN);
     pid_t pid = fork();
     if (pid == 0)
-        _exit(msgsnd(id, &message, 3, 0) || msgsnd(id, &message, 3, 0));
+        _exit(msgsnd(id, &message, 3, 0) || msgsnd(id, &message, 2, 0));
     receive_type(id, 0, 0);
     receive_type(id, 0, 0);
     assert_exits(pid, 0);

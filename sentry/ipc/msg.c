@@ -36,10 +36,11 @@ static struct msg_queue *queue_of(const struct ipc_object *object)
 /* `change` is 1 for a message that came, and -1 for one that went. */
 static void account(struct msg_queue *queue, const struct message *message, int change)
 {
+    uint64_t bytes = change > 0 ? message->size : -message->size;
     queue->count += change;
-    queue->bytes += change * message->size;
+    queue->bytes += bytes;
     all_messages += change;
-    all_bytes += change * message->size;
+    all_bytes += bytes;
     waitq_wake_all(&queue->changes, change > 0 ? LINUX_POLLIN : LINUX_POLLOUT);
 }
 

@@ -50,8 +50,7 @@ static void signal_timer_init(struct signal_timer *timer, struct process *proces
 
 static void signal_timer_cleanup(struct signal_timer *timer)
 {
-    if (!list_empty(&timer->signal.link))
-        signal_cancel_queued(&timer->signal);
+    signal_cancel_queued(&timer->signal);
     clock_timer_cleanup(&timer->timer);
     if (timer->thread)
         task_put(timer->thread);

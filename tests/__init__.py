@@ -1,0 +1,1 @@
+"""Tests, and the runners of outside test suites."""

@@ -1,0 +1,1 @@
+"""The runner of the Linux Test Project's tests."""
