@@ -1,0 +1,88 @@
+/* without FEATURE... -- COMMAND...
+ *
+ * Runs a command as a poorer host would, by means of a seccomp filter:
+ *   namespaces     user namespaces are refused, as in a default Docker container
+ *   mounts         they are granted but useless, as on Ubuntu 24.04
+ *   landlock       the kernel has none
+ *   listener       a seccomp listener is taken already, as on WSL2
+ *   signal-scopes  Landlock is older than Linux 6.12; this takes the listener too */
+#include <err.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/confine.h"
+
+static void check(int result)
+{
+    if (result < 0)
+        errx(1, "libseccomp: %s", strerror(-result));
+}
+
+static void refuse_namespaces(scmp_filter_ctx filter)
+{
+    struct scmp_arg_cmp new_user = SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER);
+    check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), 1, new_user));
+    check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(unshare), 0));
+    check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0));
+}
+
+/* Returns whether the feature needs a listener. */
+static bool take_away(scmp_filter_ctx filter, const char *feature)
+{
+    const int landlock = SCMP_SYS(landlock_create_ruleset);
+    if (strcmp(feature, "namespaces") == 0) {
+        refuse_namespaces(filter);
+    } else if (strcmp(feature, "mounts") == 0) {
+        check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), SCMP_SYS(mount), 0));
+    } else if (strcmp(feature, "landlock") == 0) {
+        check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), landlock, 0));
+    } else if (strcmp(feature, "listener") == 0) {
+        check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(tuxcall), 0));
+        return true;
+    } else if (strcmp(feature, "signal-scopes") == 0) {
+        check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, landlock, 1, SCMP_A0(SCMP_CMP_EQ, 0, 0)));
+        return true;
+    } else {
+        errx(1, "unknown feature %s", feature);
+    }
+    return false;
+}
+
+/* Holds the listener while the parent lives, and tells whoever asks Landlock's version. */
+static _Noreturn void serve(int listener, int landlock_abi)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        close(fd);
+    for (;;) {
+        struct seccomp_notif *request = NULL;
+        struct seccomp_notif_resp *response = NULL;
+        check(seccomp_notify_alloc(&request, &response));
+        if (seccomp_notify_receive(listener, request) == 0) {
+            *response = (struct seccomp_notif_resp){.id = request->id, .val = landlock_abi};
+            seccomp_notify_respond(listener, response);
+        }
+        seccomp_notify_free(request, response);
+    }
+}
+
+int main(UNUSED int argc, char **argv)
+{
+    int abi = confine_landlock_abi();
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    bool listens = false;
+    for (argv++; *argv && strcmp(*argv, "--") != 0; argv++)
+        listens |= take_away(filter, *argv);
+    if (!argv[0] || !argv[1])
+        errx(1, "usage: without FEATURE... -- COMMAND...");
+
+    check(seccomp_load(filter));
+    if (listens && fork() == 0)
+        serve(seccomp_notify_fd(filter), MIN(abi, LANDLOCK_ABI_SCOPES - 1));
+    execvp(argv[1], argv + 1);
+    err(1, "cannot run %s", argv[1]);
+}
