@@ -50,7 +50,11 @@ def run_native(options: argparse.Namespace, module: str) -> str:
 
 def compare(options: argparse.Namespace, module: str) -> tuple[int, int, list[str]]:
     """How many cases pass natively, how many of them pass inside, and what is wrong."""
-    native = outcomes(run_native(options, module))
+    output = run_native(options, module)
+    if f"No module named 'test.test_{module}'" in output:
+        print(f"test_{module} is not installed, so it is left out of the totals")
+        return 0, 0, []
+    native = outcomes(output)
     expected = [case for case, outcome in native.items() if outcome == "pass"]
     if not expected or "unfinished" in native.values():
         return 0, 0, [f"no whole native run to compare with; see {options.logs / 'native'}"]
@@ -88,7 +92,7 @@ def main() -> int:
         f"{all_passed} of the {all_expected} cases that pass natively pass on {options.platform}; "
         f"logs in {options.logs}"
     )
-    return 1 if all_problems else 0
+    return 1 if all_problems or not all_expected else 0
 
 
 if __name__ == "__main__":
