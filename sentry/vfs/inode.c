@@ -51,6 +51,21 @@ int inode_refresh(struct task *task, struct inode *inode)
     return inode->ops->refresh(task, inode);
 }
 
+void inode_assign(struct inode *inode, unsigned fields, const struct inode_attr *attr)
+{
+    if (fields & ATTR_MODE)
+        inode->attr.mode = inode_type(inode) | (attr->mode & LINUX_S_IALLUGO);
+    if (fields & ATTR_UID)
+        inode->attr.uid = attr->uid;
+    if (fields & ATTR_GID)
+        inode->attr.gid = attr->gid;
+    if (fields & ATTR_ATIME)
+        inode->attr.atime = attr->atime;
+    if (fields & ATTR_MTIME)
+        inode->attr.mtime = attr->mtime;
+    inode->attr.ctime = clock_realtime();
+}
+
 static bool capability_overrides(const struct cred *cred, const struct inode *inode, unsigned may)
 {
     bool is_directory = inode_is_directory(inode);

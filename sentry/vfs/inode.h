@@ -175,6 +175,9 @@ static inline bool inode_is_regular(const struct inode *inode)
 
 /* Calls `refresh` if `attr` has expired. Blocks. */
 MUST_CHECK int inode_refresh(struct task *task, struct inode *inode);
+/* For a `setattr` that keeps attributes in memory: sets the named fields but the size, and ctime.
+ */
+void inode_assign(struct inode *inode, unsigned fields, const struct inode_attr *attr);
 
 enum {
     MAY_EXEC = 1,

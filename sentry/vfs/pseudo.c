@@ -13,17 +13,7 @@ static int pseudo_setattr(UNUSED struct task *task, struct inode *inode, UNUSED 
 {
     if (inode->fs->magic == LINUX_ANON_INODE_FS_MAGIC)
         return -EOPNOTSUPP; /* Unrelated files share the inode. */
-    if (fields & ATTR_MODE)
-        inode->attr.mode = inode_type(inode) | (attr->mode & LINUX_S_IALLUGO);
-    if (fields & ATTR_UID)
-        inode->attr.uid = attr->uid;
-    if (fields & ATTR_GID)
-        inode->attr.gid = attr->gid;
-    if (fields & ATTR_ATIME)
-        inode->attr.atime = attr->atime;
-    if (fields & ATTR_MTIME)
-        inode->attr.mtime = attr->mtime;
-    inode->attr.ctime = clock_realtime();
+    inode_assign(inode, fields, attr);
     return 0;
 }
 
