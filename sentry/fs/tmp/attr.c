@@ -5,7 +5,6 @@
 #include "sentry/vfs/vfs.h"
 
 #define ATIME_STALE_SEC (INT64_C(24) * 60 * 60)
-#define PERMISSION_BITS 07777U
 /* A directory's own name and its ".". */
 #define EMPTY_DIR_LINKS 2
 
@@ -23,18 +22,8 @@ void attr_init(struct inode *inode, const struct new_inode *spec)
 
 void attr_apply(struct inode *inode, unsigned fields, const struct inode_attr *attr)
 {
-    attr_changed(inode);
-    if (fields & ATTR_MODE)
-        inode->attr.mode = inode_type(inode) | (attr->mode & PERMISSION_BITS);
-    if (fields & ATTR_UID)
-        inode->attr.uid = attr->uid;
-    if (fields & ATTR_GID)
-        inode->attr.gid = attr->gid;
-    if (fields & ATTR_ATIME)
-        inode->attr.atime = attr->atime;
-    if (fields & ATTR_MTIME)
-        inode->attr.mtime = attr->mtime;
-    else if (fields & ATTR_SIZE)
+    inode_assign(inode, fields, attr);
+    if ((fields & ATTR_SIZE) && !(fields & ATTR_MTIME))
         inode->attr.mtime = inode->attr.ctime;
 }
 
