@@ -107,10 +107,9 @@ TEST_IN_CHILD(a_thread_signal_is_pending_for_that_thread_alone)
     CHECK(tgkill(getpid(), tid, SIGUSR1) == 0 && pthread_join(thread, NULL) == 0);
 }
 
-TEST_ENDING(a_fatal_signal_to_one_thread_ends_the_process, SIGTERM)
+TEST_ENDING(a_fatal_signal_to_one_thread_ends_the_process, SIGHUP)
 {
-    CHECK(pthread_kill(start_thread(idle_thread, NULL), SIGTERM) ==
-          0); /* NOLINT(bugprone-bad-signal-to-kill-thread,cert-pos44-c) */
+    CHECK(pthread_kill(start_thread(idle_thread, NULL), SIGHUP) == 0);
     wait_forever();
 }
 

@@ -1,6 +1,7 @@
 /* Calls on process descriptors. */
 #include "sentry/kernel/pidfd.h"
 
+#include "sentry/fs/proc/proc.h"
 #include "sentry/kernel/delivery.h"
 #include "sentry/syscalls/syscalls.h"
 #include "sentry/vfs/fdtable.h"
@@ -26,6 +27,8 @@ SYSCALL(pidfd_send_signal)
     if (!file)
         return -EBADF;
     struct process *process = pidfd_process(file);
+    if (!process)
+        process = procfs_process_of(file);
     if (!process)
         return -EBADF;
 
