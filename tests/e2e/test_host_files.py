@@ -1,0 +1,296 @@
+"""Host trees, seen from inside: field cases, changes made on the host, locks and ownership."""
+
+import fcntl
+import os
+import textwrap
+import time
+
+from harness import SandboxTest, both_platforms, needs
+
+# A change on the host must show within this many seconds.
+STALENESS = 0.05
+
+
+class HostTree:
+    """What holds whether writes go to the host or to a private copy."""
+
+    def options(self):
+        return (self.flag, self.project)
+
+    def check(self, program, *options):
+        return self.python(textwrap.dedent(program), *self.options(), *options)
+
+    def converse(self, program):
+        """A guest that prints a line when it is ready, and reads a line to go on."""
+        guest = self.start("-q", *self.options(), "python3", "-uc", textwrap.dedent(program))
+        self.assertEqual(guest.stdout.readline(), "ready\n")
+        return guest
+
+    def resume(self, guest):
+        output, errors = guest.communicate("\n")
+        self.assertEqual(guest.returncode, 0, errors)
+        return output
+
+    def test_a_deleted_file_goes_on_working(self):
+        self.write("old", "from the host")
+        self.check("""
+            import os
+            for name in "old", "new":
+                fd = os.open(name, os.O_RDWR | os.O_CREAT)
+                os.unlink(name)
+                os.write(fd, b"0123456789")
+                os.ftruncate(fd, 4)
+                os.fchmod(fd, 0o600)
+                os.utime(fd, (1, 2))
+                status = os.fstat(fd)
+                assert (status.st_nlink, status.st_size, status.st_mtime) == (0, 4, 2), status
+                assert status.st_mode & 0o777 == 0o600, status
+                assert os.pread(fd, 10, 0) == b"0123"
+                assert open(f"/proc/self/fd/{fd}").read() == "0123"
+                assert not os.path.exists(name)
+        """)
+
+    def test_a_renamed_directory_keeps_its_users(self):
+        self.write("stage/sub/file", "text")
+        self.check("""
+            import os
+            top = os.getcwd()
+            file = os.open("stage/sub/file", os.O_RDONLY)
+            sub = os.open("stage/sub", os.O_RDONLY)
+            os.chdir("stage/sub")
+            os.rename(top + "/stage", top + "/final")
+            assert os.getcwd() == top + "/final/sub"
+            assert os.readlink(f"/proc/self/fd/{file}") == top + "/final/sub/file"
+            assert os.read(file, 9) == b"text"
+            os.mkdir("made", dir_fd=sub)
+            os.chmod("file", 0o600)
+            assert sorted(os.listdir(top + "/final/sub")) == ["file", "made"]
+            assert not os.path.exists(top + "/stage")
+        """)
+
+    def test_every_descriptor_sees_an_overwrite(self):
+        self.write("file", "old")
+        self.check("""
+            import mmap, os
+            before = os.open("file", os.O_RDONLY)
+            number = os.fstat(before).st_ino
+            shared = mmap.mmap(before, 3, prot=mmap.PROT_READ)
+            assert os.pread(before, 99, 0) == b"old"
+            os.write(os.open("file", os.O_WRONLY), b"newer")
+            assert shared[:] == b"new"
+            for fd in before, os.open("file", os.O_RDONLY), os.open("file", os.O_RDWR):
+                assert os.pread(fd, 99, 0) == b"newer"
+                assert (os.fstat(fd).st_size, os.fstat(fd).st_ino) == (5, number)
+                assert mmap.mmap(fd, 0, access=mmap.ACCESS_COPY)[:] == b"newer"
+        """)
+
+    def test_a_listing_survives_deleting_as_it_goes(self):
+        for index in range(3000):
+            self.write(f"many/file-{index}", "")
+        os.link(self.project / "many/file-0", self.project / "many/twin")
+        os.symlink("file-0", self.project / "many/link")
+        self.check("""
+            import os, stat
+            seen = []
+            for entry in os.scandir("many"):
+                status = os.lstat(entry.path)
+                assert entry.inode() == status.st_ino, entry
+                assert entry.is_symlink() == stat.S_ISLNK(status.st_mode), entry
+                os.unlink(entry.path)
+                seen.append(entry.name)
+            assert len(seen) == len(set(seen)) == 3002, len(seen)
+            os.rmdir("many")
+        """)
+
+    def test_a_hard_link_outlives_its_twin(self):
+        self.write("first", "text")
+        self.check("""
+            import os
+            os.link("first", "second")
+            assert os.stat("first").st_nlink == 2
+            os.unlink("second")
+            os.chmod("first", 0o600)
+            assert open("first").read() == "text" and os.stat("first").st_nlink == 1
+        """)
+
+    def test_host_changes_show_in_time(self):
+        for name in "grown", "replaced", "removed", "swapped/old":
+            self.write(name, "old")
+        os.symlink("grown", self.project / "link")
+        guest = self.converse("""
+            import os, select, sys
+            def look():
+                found = sorted(os.listdir()), os.listdir("swapped"), os.readlink("link")
+                texts = [open(name).read() for name in ("grown", "replaced")]
+                there = [os.path.exists(name) for name in ("removed", "added")]
+                return *found, texts, there, os.stat("grown").st_size
+            look()
+            print("ready")
+            while not select.select([sys.stdin], [], [], 0.001)[0]:
+                try:
+                    look()
+                except FileNotFoundError:
+                    pass
+            print(look())
+        """)
+        self.write("grown", "longer")
+        self.write("added", "")
+        self.write("new", "new").rename(self.project / "replaced")
+        (self.project / "removed").unlink()
+        (self.project / "swapped").rename(self.root / "away")
+        self.write("swapped/new", "")
+        (self.project / "link").unlink()
+        os.symlink("added", self.project / "link")
+        time.sleep(STALENESS)
+        names = ["added", "grown", "link", "replaced", "swapped"]
+        expected = names, ["new"], "added", ["longer", "new"], [False, True], 6
+        self.assertEqual(self.resume(guest), f"{expected}\n")
+
+    WATCHER = """
+        import ctypes, os, struct
+        libc = ctypes.CDLL(None)
+        queue = libc.inotify_init()
+        CLOSE_WRITE, MOVED_TO, CREATE = 0x8, 0x80, 0x100
+        assert libc.inotify_add_watch(queue, b"src", CLOSE_WRITE | MOVED_TO | CREATE) > 0
+        stream = os.fdopen(queue, "rb")
+        def event():
+            _, mask, _, length = struct.unpack("iIII", stream.read(16))
+            return mask, stream.read(length).rstrip(b"\\0").decode()
+    """
+
+    def test_host_changes_give_inotify_events(self):
+        self.write("src/page", "old")
+        self.write("other", "other")
+        os.symlink("page", self.project / "src/link")
+        program = """
+            assert open("src/link").read() == "old"
+            os.mkdir("src/own")
+            assert event()[1] == "own"
+            print("ready")
+            print(event(), open("src/page").read())
+            print(event(), open("src/link").read())
+        """
+        guest = self.converse(textwrap.dedent(self.WATCHER) + textwrap.dedent(program))
+        self.write("src/page", "new")
+        self.assertEqual(guest.stdout.readline(), "(8, 'page') new\n")
+        os.symlink("../other", self.project / "swap")
+        os.rename(self.project / "swap", self.project / "src/link")
+        self.assertEqual(self.resume(guest), "(128, 'link') other\n")
+
+    def test_the_users_files_belong_to_the_guests_user(self):
+        self.write("private", "text", mode=0o600)
+        for user in "0:0", "1234:567":
+            script = "stat -c %u:%g private /usr/bin; echo more >>private; touch new; rm new"
+            self.assertEqual(self.sh(script, "-u", user, *self.options()), f"{user}\n0:0\n")
+
+    def test_a_scan_needs_few_descriptors(self):
+        for index in range(600):
+            self.write(f"dir{index % 3}/file{index}", f"needle {index}\n")
+        command = self.command("-q", *self.options(), "grep", "-rh", "needle")
+        output = self.succeed(self.native("prlimit", "--nofile=128", *command))
+        self.assertEqual(sorted(output.splitlines()), sorted(f"needle {i}" for i in range(600)))
+
+
+@needs("python3")
+@both_platforms
+class CopyOnWrite(HostTree, SandboxTest):
+    flag = "--cow"
+
+
+@needs("python3")
+@both_platforms
+class Writable(HostTree, SandboxTest):
+    flag = "--write"
+
+    def test_changes_reach_the_host(self):
+        self.write("log", "host\n")
+        self.check("""
+            import ctypes, mmap, os
+            with open("log", "a") as log:
+                log.write("guest\\n")
+                log.flush()
+                assert log.tell() == 11
+                os.fsync(log.fileno())
+            fd = os.open("mapped", os.O_RDWR | os.O_CREAT, 0o444)
+            os.posix_fallocate(fd, 0, 5)
+            mmap.mmap(fd, 5)[:] = b"bytes"
+            nameless = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o640)
+            os.write(nameless, b"late")
+            here = os.open(".", os.O_RDONLY)
+            os.link(f"/proc/self/fd/{nameless}", "named", dst_dir_fd=here)
+            os.mkdir("dir")
+            os.symlink("../log", "dir/link")
+            AT_FDCWD, EXCHANGE = -100, 2
+            assert ctypes.CDLL(None).renameat2(AT_FDCWD, b"named", AT_FDCWD, b"dir", EXCHANGE) == 0
+            assert open("dir").read() == "late" and os.listdir("named") == ["link"]
+            os.fsync(here)
+        """)
+        self.assertEqual((self.project / "named/link").read_text(), "host\nguest\n")
+        self.assertEqual((self.project / "mapped").read_text(), "bytes")
+        self.assertEqual((self.project / "dir").read_text(), "late")
+
+    def test_holes_and_extended_attributes_are_the_hosts(self):
+        program = """
+            import os
+            fd = os.open("sparse", os.O_RDWR | os.O_CREAT | os.O_EXCL)
+            os.pwrite(fd, b"x", 1 << 20)
+            print(os.lseek(fd, 0, os.SEEK_DATA), os.lseek(fd, 0, os.SEEK_HOLE))
+            try:
+                os.setxattr(fd, "user.note", b"value")
+                print(os.getxattr("sparse", "user.note"), "user.note" in os.listxattr("sparse"))
+                os.removexattr("sparse", "user.note")
+                os.getxattr(fd, "user.note")
+            except OSError as error:
+                print(error.errno)
+            os.unlink("sparse")
+        """
+        native = self.succeed(self.native("python3", "-c", textwrap.dedent(program)))
+        self.assertEqual(self.check(program), native)
+
+    def test_fifos_and_sockets_work_inside(self):
+        self.check("""
+            import os, socket
+            os.mkfifo("fifo")
+            reader = os.open("fifo", os.O_RDONLY | os.O_NONBLOCK)
+            os.write(os.open("fifo", os.O_WRONLY), b"piped")
+            assert os.read(reader, 9) == b"piped"
+            server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+            server.bind("socket")
+            server.listen()
+            client.connect("socket")
+            client.send(b"sent")
+            assert server.accept()[0].recv(9) == b"sent"
+        """)
+        self.assertTrue((self.project / "fifo").is_fifo())
+        self.assertTrue((self.project / "socket").is_socket())
+
+    def test_locks_hold_against_host_processes(self):
+        for lock in "flock", "lockf":
+            with self.subTest(lock), open(self.write("ours", ""), "r+") as ours:
+                getattr(fcntl, lock)(ours, fcntl.LOCK_EX)
+                self.write("theirs", "")
+                guest = self.converse(f"""
+                    import fcntl
+                    ours, theirs = open("ours", "r+"), open("theirs", "r+")
+                    fcntl.{lock}(theirs, fcntl.LOCK_EX)
+                    try:
+                        fcntl.{lock}(ours, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    except BlockingIOError:
+                        print("ready")
+                    fcntl.{lock}(ours, fcntl.LOCK_SH)
+                    print("got it")
+                """)
+                with open(self.project / "theirs") as theirs, self.assertRaises(BlockingIOError):
+                    getattr(fcntl, lock)(theirs, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                getattr(fcntl, lock)(ours, fcntl.LOCK_UN)
+                self.assertEqual(self.resume(guest), "got it\n")
+
+    def test_a_touched_file_is_not_newer_than_a_later_write(self):
+        self.check("""
+            import os
+            for round in range(50):
+                open("source", "w").close()
+                os.utime("source")
+                open(f"built{round}", "w").close()
+                assert os.stat("source").st_mtime_ns <= os.stat(f"built{round}").st_mtime_ns
+        """)
