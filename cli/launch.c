@@ -83,7 +83,8 @@ static int make_channel(int *own)
     return ends[1];
 }
 
-static void start_sentry(void)
+/* Returns whether the host let it into namespaces. */
+static bool start_sentry(void)
 {
     AUTO(fd) int control = make_channel(&sandbox.control);
     AUTO(fd) int pidfds = make_channel(&sandbox.pidfd_channel);
@@ -108,10 +109,11 @@ static void start_sentry(void)
     sandbox.sentry = pid;
     if (log != STDERR_FILENO)
         close(log);
+    return spawn.in_namespaces;
 }
 
 /* Returns the sentry's end of their channel. */
-static int start_gofer(void)
+static int start_gofer(bool in_namespaces)
 {
     int for_sentry = -1;
     AUTO(fd) int channel = make_channel(&for_sentry);
@@ -121,6 +123,8 @@ static int start_gofer(void)
 
     struct strings argv = {0};
     strings_add(&argv, spawn_find_program(GOFER_PROGRAM));
+    if (in_namespaces)
+        strings_add(&argv, GOFER_IN_NAMESPACES);
     for (size_t i = 0; i < sandbox.policy.gofer_words.count; i++)
         strings_add(&argv, sandbox.policy.gofer_words.items[i]);
     struct spawn spawn = {
@@ -178,12 +182,12 @@ struct sandbox *sandbox_launch(const struct options *options, uint64_t ignored_s
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || atexit(destroy_at_exit) != 0)
         FAIL("cannot prepare to clean up after the sandbox: %s", error_text(errno));
 
-    start_sentry();
+    bool in_namespaces = start_sentry();
     /* Not before: the child that maps its ids shares this flag, and needs its /proc files. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         FAIL("cannot protect the supervisor's memory: %s", error_text(errno));
     policy_make(options, &sandbox.policy);
     sandbox.policy.sandbox.ignored_signals = ignored_signals;
-    send_start(options, fd_count, start_gofer());
+    send_start(options, fd_count, start_gofer(in_namespaces));
     return &sandbox;
 }

@@ -1,6 +1,7 @@
 /* The host calls that the gofer may make. It can start no program, reach no network, change no
  * owner and make no device. */
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -73,7 +74,8 @@ const struct host_rule gofer_host_rules[] = {
     {HOST_CALL(set_robust_list), .why = "libc, as a thread starts"},
     {HOST_CALL(rt_sigaction), .why = "libc, as the first thread starts"},
     {HOST_CALL(rt_sigprocmask), .why = "libc, as a thread starts and ends"},
-    {HOST_CALL(futex), .why = "wait for another thread's lock"},
+    {HOST_CALL(futex), .args = {ARG_IS(1, FUTEX_WAIT_PRIVATE)}, .why = "wait for a lock"},
+    {HOST_CALL(futex), .args = {ARG_IS(1, FUTEX_WAKE_PRIVATE)}, .why = "hand a lock on"},
     {HOST_CALL(mmap), .args = {ARG_ONLY_BITS(2, READ_WRITE)}, .why = "stacks and heap; never code"},
     {HOST_CALL(mprotect), .args = {ARG_ONLY_BITS(2, READ_WRITE)}, .why = "guard a stack"},
     {HOST_CALL(munmap), .why = "free memory"},

@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/confine.h"
 #include "base/host.h"
@@ -18,7 +16,6 @@
 
 /* Any directory serves as the mount point of the new root, and this one is known to exist. */
 #define NEW_ROOT "/proc"
-#define PROBE_STACK_BYTES (32 * KIB)
 
 extern const struct filter_program gofer_host_filters[FILTER_VARIANTS];
 
@@ -27,20 +24,6 @@ static void need(int64_t result, const char *what)
     if (result < 0)
         start_failed(-1, "the gofer cannot %s: %s; see `stockade doctor`", what,
                      error_text(result));
-}
-
-static int probe_user_namespace(UNUSED void *argument)
-{
-    return confine_unshare(0) < 0;
-}
-
-/* Some hosts let a process into a user namespace and then deny it the rest, with no way back. */
-static bool user_namespaces_work(void)
-{
-    static _Alignas(16) char stack[PROBE_STACK_BYTES];
-    int pid = clone(probe_user_namespace, stack + sizeof(stack), CLONE_VFORK, NULL);
-    int status = 1;
-    return pid > 0 && waitpid(pid, &status, __WALL) == pid && status == 0;
 }
 
 /* Shows `fd`'s file as `name` in the new root, and returns a descriptor for it there. */
@@ -97,9 +80,9 @@ static void enter_landlock(void)
         need(confine_landlock(grants, count, false), "enter its Landlock domain");
 }
 
-static void open_trees(void)
+static void open_trees(bool in_namespaces)
 {
-    bool has_namespaces = user_namespaces_work() && confine_unshare(CLONE_NEWNS) == 0;
+    bool has_namespaces = in_namespaces && confine_unshare(CLONE_NEWNS) == 0;
     AUTO(fd) int descriptors = (int)host_call(SYS_openat, AT_FDCWD, "/proc/self/fd", O_PATH);
     need(descriptors, "open /proc/self/fd");
     need(host_call(SYS_fchdir, descriptors), "change its directory");
@@ -110,9 +93,9 @@ static void open_trees(void)
     trees_finish();
 }
 
-void jail_enter(void)
+void jail_enter(bool in_namespaces)
 {
-    open_trees();
+    open_trees(in_namespaces);
     need(host_call(SYS_prctl, PR_SET_DUMPABLE, 0), "guard its memory");
     need(confine_drop_privileges(), "drop its privileges");
     enter_landlock();

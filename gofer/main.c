@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -62,13 +63,14 @@ static void prepare_process(void)
     host_close((int)host_call(SYS_fcntl, GOFER_CONTROL_FD, F_DUPFD, DESCRIPTORS_PREPARED - 1));
 }
 
-int main(UNUSED int argc, char **argv)
+int main(int argc, char **argv)
 {
     if (host_call(SYS_fcntl, GOFER_CHANNEL_FD, F_GETFL) < 0)
         log_fatal(GOFER_PROGRAM " is a part of stockade, which starts it; try `stockade --help`");
     prepare_process();
-    trees_parse(argv + 1);
-    jail_enter();
+    bool in_namespaces = argc > 1 && strcmp(argv[1], GOFER_IN_NAMESPACES) == 0;
+    trees_parse(argv + 1 + in_namespaces);
+    jail_enter(in_namespaces);
 
     struct pollfd sockets[] = {{GOFER_CONTROL_FD, POLLIN, 0}, {GOFER_CHANNEL_FD, POLLIN, 0}};
     for (;;) {

@@ -33,6 +33,11 @@
 #define GOFER_HIDE_GLOB "hide-glob" /* absolute pattern: the same */
 #define GOFER_PROTECT "protect"     /* path: read-only */
 
+/* A word without a value, and the first if it is given: user namespaces are known to work. Some
+ * hosts let a process into one and then deny it the rest, with no way back, so the gofer does not
+ * try by itself. */
+#define GOFER_IN_NAMESPACES "in-namespaces"
+
 #define GOFER_TREES_MAX 256
 /* Components in all rules and GOFER_ONLY patterns together. */
 #define GOFER_RULE_PARTS_MAX 4096

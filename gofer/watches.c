@@ -13,7 +13,7 @@
 #define EVENT_CHUNK_BYTES (32 * KIB)
 #define WATCHED_EVENTS                                                                             \
     (IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE | IN_CREATE | IN_DELETE | IN_DELETE_SELF |   \
-     IN_MOVE_SELF)
+     IN_MOVE_SELF | IN_EXCL_UNLINK)
 
 struct watched_file {
     struct hash_node link; /* its hash is its key; the host chooses the numbers */
@@ -22,7 +22,8 @@ struct watched_file {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct hash_table watched_files;
-static int queues[GOFER_TREES_MAX]; /* 0 until the tree is watched */
+static int queues[GOFER_TREES_MAX];
+static bool has_queue[GOFER_TREES_MAX];
 
 static uint64_t key_of(const struct call *call, int64_t number)
 {
@@ -53,6 +54,7 @@ static int open_queue(struct call *call)
     if (err < 0)
         return err;
     queues[call->request->tree] = fd_take(&queue);
+    has_queue[call->request->tree] = true;
     return reply_add_fd(call, fd_take(&bell));
 }
 
@@ -61,7 +63,7 @@ static int64_t add_watch(struct call *call)
     int err = node_may_read(&call->node);
     if (err == 0 && watched_files.count == GOFER_WATCHES_MAX)
         err = -ENOSPC;
-    if (err == 0 && !queues[call->request->tree])
+    if (err == 0 && !has_queue[call->request->tree])
         err = open_queue(call);
     AUTO(mem) struct watched_file *watched = MEM_NEW(struct watched_file);
     if (err < 0 || !watched)
@@ -99,8 +101,8 @@ static void pass_event(struct call *call, const struct inotify_event *event)
 static int64_t read_events(struct call *call)
 {
     _Alignas(struct inotify_event) char chunk[EVENT_CHUNK_BYTES];
-    int queue = queues[call->request->tree];
-    int64_t length = queue ? host_call(SYS_read, queue, chunk, sizeof(chunk)) : 0;
+    uint32_t tree = call->request->tree;
+    int64_t length = has_queue[tree] ? host_call(SYS_read, queues[tree], chunk, sizeof(chunk)) : 0;
     for (int64_t at = 0; at < length;) {
         const struct inotify_event *event = (const struct inotify_event *)(chunk + at);
         pass_event(call, event);

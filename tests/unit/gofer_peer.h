@@ -7,12 +7,10 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
-#include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,7 +25,7 @@
 
 static struct {
     char program[PATH_MAX], scratch[PATH_MAX];
-    bool without_namespaces;
+    bool in_namespaces;
     void (*before_exec)(void);
     pid_t pid;
     int control, first_channel, channel;
@@ -105,33 +103,31 @@ static inline int peer_open(uint32_t tree, const char *path, uint32_t access)
     return fd_take(&peer.fds[0]);
 }
 
-/* As a container's filter does. */
-static inline void refuse_unshare(void)
+static inline bool works_in_child(bool (*attempt)(void))
 {
-    static const struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_unshare, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        confine_install_filter(&(struct filter_program){code, ARRAY_SIZE(code)}, 0) < 0)
-        _exit(1);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!attempt());
+    int status = 1;
+    return waitpid(child, &status, 0) == child && status == 0;
+}
+
+static inline bool enter_user_namespace(void)
+{
+    return confine_unshare(0) == 0;
 }
 
 static inline _Noreturn void peer_exec(const char *const *policy, int control, int channel)
 {
-    char *argv[POLICY_WORDS_MAX] = {GOFER_PROGRAM};
+    char *argv[POLICY_WORDS_MAX] = {GOFER_PROGRAM, GOFER_IN_NAMESPACES};
+    char **words = argv + 1 + peer.in_namespaces;
     for (size_t i = 0; policy[i]; i++) {
         bool is_inside = policy[i][0] == '@';
-        if (asprintf(&argv[i + 1], "%s%s", is_inside ? peer.scratch : "", policy[i] + is_inside) <
-            0)
+        if (asprintf(&words[i], "%s%s", is_inside ? peer.scratch : "", policy[i] + is_inside) < 0)
             _exit(1);
     }
     if (peer.before_exec)
         peer.before_exec();
-    if (peer.without_namespaces)
-        refuse_unshare();
     control = fcntl(control, F_DUPFD_CLOEXEC, GOFER_CHANNEL_FD + 1);
     channel = fcntl(channel, F_DUPFD_CLOEXEC, GOFER_CHANNEL_FD + 1);
     dup2(control, GOFER_CONTROL_FD);
@@ -228,7 +224,9 @@ static inline int peer_run_tests(const struct CMUnitTest *tests, size_t count)
     *strrchr(self, '/') = '\0';
     if (snprintf(peer.program, PATH_MAX, "%s/../" GOFER_PROGRAM, self) >= PATH_MAX)
         return 1;
-    int failed = _cmocka_run_group_tests("with namespaces", tests, count, NULL, NULL);
-    peer.without_namespaces = true;
-    return failed + _cmocka_run_group_tests("without namespaces", tests, count, NULL, NULL);
+    int failed = _cmocka_run_group_tests("without namespaces", tests, count, NULL, NULL);
+    peer.in_namespaces = works_in_child(enter_user_namespace);
+    if (peer.in_namespaces)
+        failed += _cmocka_run_group_tests("in namespaces", tests, count, NULL, NULL);
+    return failed;
 }

@@ -201,10 +201,7 @@ static void need_queues(void)
 TEST(kernel_filesystems_are_not_entered)
 {
     make_file("tree/kernel/covered");
-    pid_t probe = fork();
-    if (probe == 0)
-        _exit(!mount_queues());
-    if (wait_status(probe) != 0)
+    if (!works_in_child(mount_queues))
         skip();
     peer.before_exec = need_queues;
     START(GOFER_WRITE, "@/tree");
@@ -321,8 +318,8 @@ TEST(the_sentry_is_killed_when_the_supervisor_dies)
     make_file("tree/file");
     pid_t sentry = fork();
     assert_ok(sentry);
-    while (sentry == 0)
-        pause();
+    if (sentry == 0)
+        _exit(pause());
     assert_ok(setpgid(sentry, sentry));
     START(GOFER_READ, "@/tree");
     struct gofer_sentry_notice notice = {sentry};

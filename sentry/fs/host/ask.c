@@ -75,6 +75,14 @@ static int64_t ask_by_any_name(struct host_inode *inode, const struct host_inode
     return result;
 }
 
+/* A walk that came by a cached name wants whichever directory has that name now. One that starts
+ * from a descriptor or the working directory wants no other. */
+static bool was_reached_by_name(const struct host_inode *dir)
+{
+    const struct host_name *name = host_first_name(dir);
+    return name && name->valid_until_ns + HOST_VALID_NS > host_monotonic_ns();
+}
+
 int64_t host_ask(struct host_inode *inode, struct host_inode *other_dir, struct gofer_query *query,
                  struct gofer_answer *answer)
 {
@@ -82,8 +90,7 @@ int64_t host_ask(struct host_inode *inode, struct host_inode *other_dir, struct 
     struct hostfs *fs = hostfs_of(inode);
     uint32_t op = query->request.op;
     query->request.tree = fs->tree;
-    /* A walk through a directory that the host has just replaced should find the new files. */
-    if (op != GOFER_WALK && inode != fs->root)
+    if (inode != fs->root && !(op == GOFER_WALK && was_reached_by_name(inode)))
         query->request.expected = inode->id;
 
     /* Paths are spelled and answers taken in under the lock, so both follow the host's order. */

@@ -106,7 +106,7 @@ MUST_CHECK int host_intern_child(struct host_inode *dir, const char *name,
 void host_absorb(struct hostfs *fs, const struct gofer_answer *answer);
 /* The host has freed it. The caller holds a reference. */
 void host_inode_forget(struct host_inode *inode);
-void host_inode_release(struct inode *inode);
+void host_inode_release(struct inode *base);
 /* The number that guests see for a host inode. */
 uint64_t host_guest_ino(const struct hostfs *fs, struct gofer_id id);
 
@@ -139,7 +139,7 @@ MUST_CHECK int64_t host_ask(struct host_inode *inode, struct host_inode *other_d
 
 /* lookup.c */
 
-int host_lookup(struct task *task, struct inode *dir, struct lookup *lookup);
+int host_lookup(struct task *task, struct inode *base, struct lookup *lookup);
 /* Gives the inode a reader, if it has none. Blocks. */
 MUST_CHECK int host_need_reader(struct host_inode *inode);
 /* A current listing, as a new reference. Blocks. */
@@ -155,7 +155,7 @@ MUST_CHECK int host_directory_open(struct host_inode *dir, uint32_t flags, struc
 
 /* file.c */
 
-int host_open(struct task *task, struct inode *inode, uint32_t flags, struct file **out);
+int host_open(struct task *task, struct inode *base, uint32_t flags, struct file **out);
 /* Some descriptor for the inode, borrowed, or NULL. */
 struct host_fd *host_any_descriptor(const struct host_inode *inode);
 /* ftruncate, if `file` is a host file that is open for writing; else -EBADF. Blocks. */
@@ -165,7 +165,7 @@ MUST_CHECK int host_sync(struct host_inode *inode, bool whole_filesystem);
 
 /* watch.c */
 
-void host_watch(struct inode *inode, bool watched);
+void host_watch(struct inode *base, bool watched);
 
 /* What the guest has just changed. The VFS reports that, so the host's report must be dropped. */
 struct host_change {

@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
+#include "abi/stat.h"
 #include "base/alloc.h"
 #include "base/host.h"
 #include "sentry/config.h"
@@ -16,7 +17,6 @@
 #include "sentry/fs/host/transfer.h"
 #include "sentry/kernel/signal.h"
 
-#define PIPEFS_MAGIC 0x50495045
 #define MEMORY_DEVICES_MAJOR 1 /* /dev/null and its kin, which never wait */
 #define STREAM_CHUNK_BYTES (64 * KIB)
 
@@ -277,16 +277,7 @@ static int inherited_setattr(UNUSED struct task *task, struct inode *inode,
         return (int)HOST_CALL_PACED(HOST_PACE_BRISK, SYS_ftruncate,
                                     container_of(inode, struct inherited, inode)->host->fd,
                                     attr->size);
-    if (fields & ATTR_MODE)
-        inode->attr.mode = inode_type(inode) | (attr->mode & ~LINUX_S_IFMT);
-    if (fields & ATTR_UID)
-        inode->attr.uid = attr->uid;
-    if (fields & ATTR_GID)
-        inode->attr.gid = attr->gid;
-    if (fields & ATTR_ATIME)
-        inode->attr.atime = attr->atime;
-    if (fields & ATTR_MTIME)
-        inode->attr.mtime = attr->mtime;
+    inode_assign(inode, fields, attr);
     return 0;
 }
 
@@ -351,7 +342,7 @@ int inherited_file_new(UNUSED struct task *task, const struct inherited_fd *fd, 
 {
     static struct filesystem fs;
     if (!fs.refs)
-        filesystem_init(&fs, "pipefs", PIPEFS_MAGIC);
+        filesystem_init(&fs, "pipefs", LINUX_PIPEFS_MAGIC);
     AUTO(host_fd) struct host_fd *host = host_fd_new(fd->fd);
     struct inherited *inherited = host ? MEM_NEW(struct inherited) : NULL;
     if (!inherited)

@@ -65,9 +65,11 @@ static void settle_name(struct host_inode *dir, const char *name, struct host_in
         host_name_expire(dir, name);
 }
 
-static void forget_if_gone(struct host_inode *inode)
+static void lose_link(struct host_inode *inode)
 {
-    if (inode && inode->inode.attr.nlink == 0)
+    if (inode_is_directory(&inode->inode))
+        inode->inode.attr.nlink = 0; /* Not every host filesystem says so. */
+    if (inode->inode.attr.nlink == 0)
         host_inode_forget(inode);
 }
 
@@ -125,7 +127,8 @@ static int host_remove(UNUSED struct task *task, struct inode *dir_base, const c
                                 .texts[GOFER_NAME] = name};
     int err = ask_and_absorb(dir, NULL, &query, &answer);
     settle_name(dir, name, NULL, err, &answer);
-    forget_if_gone(victim);
+    if (err == 0)
+        lose_link(victim);
     host_drop_echoes(hostfs_of(dir), &(struct host_change){.inodes = {victim}, .names = {name}});
     return err;
 }
@@ -146,7 +149,8 @@ static int host_rename(UNUSED struct task *task, struct inode *old_base, const c
     settle_name(new_dir, new_name, moved, err, &answer);
     if (flags & LINUX_RENAME_EXCHANGE)
         settle_name(old_dir, old_name, replaced, err, &answer);
-    forget_if_gone(replaced);
+    else if (err == 0 && replaced)
+        lose_link(replaced);
     host_drop_echoes(hostfs_of(old_dir), &(struct host_change){.inodes = {moved, replaced},
                                                                .names = {old_name, new_name}});
     return err;

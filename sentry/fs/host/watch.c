@@ -103,7 +103,7 @@ static bool is_echo(const struct host_change *change, const struct host_inode *w
 {
     for (size_t i = 0; i < ARRAY_SIZE(change->inodes); i++) {
         const struct host_inode *inode = change->inodes[i];
-        if (inode && (*name ? has_name(inode, name) || !host_first_name(inode) : inode == watched))
+        if (inode && (*name ? has_name(inode, name) : inode == watched))
             return true;
         if (change->names[i] && strcmp(change->names[i], name) == 0)
             return true;
@@ -127,9 +127,20 @@ static void collect(struct host_events *events, const struct host_change *change
     }
 }
 
+static bool may_echo(const struct host_change *change)
+{
+    const struct host_inode *inode = change->inodes[0];
+    if (change->names[0] || !inode || inode->watch)
+        return true;
+    list_for_each (name, &inode->names, struct host_name, link)
+        if (name->dir->watch)
+            return true;
+    return false;
+}
+
 void host_drop_echoes(struct hostfs *fs, const struct host_change *change)
 {
-    if (fs->events && fs->events->watches.count)
+    if (fs->events && fs->events->watches.count && may_echo(change))
         collect(fs->events, change);
 }
 
