@@ -258,7 +258,8 @@ int hostfs_may_change(struct inode *base, const char *name)
         return 0;
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request.op = GOFER_MAY_CHANGE, .texts[GOFER_NAME] = name};
-    return ask_and_absorb(inode, NULL, &query, &answer);
+    int err = (int)host_ask(inode, NULL, &query, &answer);
+    return err == -ESTALE ? 0 : err; /* What the host has removed has no rules. */
 }
 
 static int hostfs_usage(struct filesystem *base, struct fs_usage *usage)
