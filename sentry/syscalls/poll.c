@@ -1,6 +1,7 @@
 /* poll, select and epoll. */
 #include "sentry/vfs/poll.h"
 
+#include "abi/prctl.h"
 #include "base/alloc.h"
 #include "sentry/syscalls/syscalls.h"
 #include "sentry/vfs/fdtable.h"
@@ -24,7 +25,7 @@ static int read_deadline(struct task *task, guest_addr timespec, int64_t *deadli
 }
 
 /* Writes the time that is left, with a fraction in units of `unit_ns`, so that a restart goes on
- * from there. If that fails, the call cannot be restarted. */
+ * from there. Without that, the call cannot be restarted. */
 static int finish_timeout(struct task *task, int result, guest_addr timeout, int64_t deadline_ns,
                           int64_t unit_ns)
 {
@@ -33,9 +34,9 @@ static int finish_timeout(struct task *task, int result, guest_addr timeout, int
     int64_t left_ns = deadline_ns - host_monotonic_ns();
     struct linux_timespec left = timespec_from_ns(MAX(left_ns, 0));
     left.nsec /= unit_ns;
-    if (guest_write(task, timeout, &left, sizeof(left)) < 0 && result == -ERESTARTNOHAND)
-        return -EINTR;
-    return result;
+    bool written = !(task->tuning.personality & LINUX_PER_STICKY_TIMEOUTS) &&
+                   guest_write(task, timeout, &left, sizeof(left)) == 0;
+    return !written && result == -ERESTARTNOHAND ? -EINTR : result;
 }
 
 static int poll_array(struct task *task, guest_addr array, uint32_t count, int64_t deadline_ns)
