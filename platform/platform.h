@@ -1,8 +1,8 @@
 /* A platform runs guest code until it traps, and maps and copies guest memory.
  *
  * 1. A space is one host address space. A thread is one host process in a space.
- * 2. A thread is either running, which is only inside platform_run, or parked. Only a parked thread
- *    can be given work, by one fiber at a time.
+ * 2. A thread is either running, which is only inside platform_run, or parked. Any fiber may give
+ * it work: that waits its turn, and interrupts a running thread.
  * 3. All that a thread reports is the guest's word. It can lie, but only about itself.
  * 4. Every call needs the kernel lock. Those that block say so. Once the host process has died,
  *    they fail with -ESRCH. */
@@ -39,7 +39,8 @@ struct platform_range {
     uint32_t prot;
 };
 
-/* What is the same in every space. */
+/* What is the same in every space. The layout and the auxiliary values are known once the first
+ * platform_spawn has returned. */
 struct platform_info {
     struct platform_range reserved[8]; /* mapped already; not the guest's to change */
     size_t reserved_count;
@@ -70,6 +71,8 @@ struct platform_event {
 
 /* A thread in a new, empty space, with zeroed registers and a fresh FPU state. Blocks. */
 MUST_CHECK int platform_spawn(struct platform_thread **out);
+/* A hint: has one made in the background. */
+void platform_expect_spawn(void);
 /* A thread with `parent`'s registers and FPU state, in the same space or in a copy-on-write copy
  * of it. Blocks. */
 MUST_CHECK int platform_clone(struct platform_thread *parent, bool share_space,
@@ -79,7 +82,7 @@ struct platform_usage {
     int64_t user_ns, system_ns;
     uint64_t max_rss_kib, minor_faults, major_faults, voluntary_switches, involuntary_switches;
 };
-/* Ends a parked thread; it runs no more guest code. Does not block. Gives its final usage, if
+/* Ends a parked thread, once work in progress is done. Gives its final usage, if
  * `usage` is not NULL. A space goes with its last thread. */
 void platform_destroy(struct platform_thread *thread, struct platform_usage *usage);
 /* The usage so far. Only the times are exact. */
@@ -94,6 +97,7 @@ struct linux_regs *platform_regs(struct platform_thread *thread);
  * that XRSTOR would refuse, and takes NULL for the initial state. */
 MUST_CHECK int platform_get_fpu(struct platform_thread *thread, void *image);
 MUST_CHECK int platform_set_fpu(struct platform_thread *thread, const void *image);
+bool platform_alive(const struct platform_thread *thread);
 /* The host CPU that the thread last reported from. */
 unsigned platform_cpu(const struct platform_thread *thread);
 
@@ -110,8 +114,10 @@ enum platform_op_kind {
     PLATFORM_PROTECT,
     PLATFORM_REMAP, /* to `target` and `new_length`; in place if `target` is `addr` */
     PLATFORM_ADVISE,
-    PLATFORM_CLEAR,       /* zeroes writable bytes */
-    PLATFORM_COMPARE_SWAP /* of 32 bits; `expected` becomes the value found */
+    PLATFORM_CLEAR,        /* zeroes writable bytes */
+    PLATFORM_COMPARE_SWAP, /* of 32 bits; `expected` becomes the value found */
+    PLATFORM_RESIDENT, /* mincore into `vector`, of at most PLATFORM_RESIDENT_MAX pages; goes last
+                        */
 };
 
 struct platform_op {
@@ -123,9 +129,11 @@ struct platform_op {
     uint64_t offset;
     uint64_t target, new_length;
     uint32_t expected, desired;
+    uint8_t *vector;
 };
 
 #define PLATFORM_OPS_MAX 32
+#define PLATFORM_RESIDENT_MAX 32768
 /* Has the thread change its space, in order, up to the first error, which it returns. Blocks. */
 MUST_CHECK int platform_apply(struct platform_thread *thread, struct platform_op *ops,
                               size_t count);
@@ -147,3 +155,5 @@ void *platform_stage(struct platform_thread *thread, uint64_t addr, size_t lengt
 void platform_stage_commit(struct platform_thread *thread, size_t length);
 /* Stores what is staged now, and forgets what was prefetched. */
 void platform_flush(struct platform_thread *thread);
+/* The same, but only if something is staged in the range, which is about to be accessed. */
+void platform_flush_range(struct platform_thread *thread, uint64_t addr, size_t length);

@@ -10,10 +10,12 @@ struct linux_regs {
 };
 
 #define LINUX_USER_CS 0x33
+#define LINUX_USER32_CS 0x23
 #define LINUX_USER_SS 0x2b
 #define LINUX_EFLAGS_TF 0x100
 #define LINUX_EFLAGS_DF 0x400
 #define LINUX_EFLAGS_RF 0x10000
+#define LINUX_EFLAGS_AC 0x40000
 /* Interrupts enabled, and the bit that is always set. */
 #define LINUX_EFLAGS_FIXED 0x202
 /* What a program may change: CF, PF, AF, ZF, SF, TF, DF, OF, RF, AC and ID. */

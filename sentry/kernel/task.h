@@ -115,7 +115,7 @@ struct task {
 
     /* Memory code keeps these. */
     struct list mm_link;
-    bool in_guest, thread_lent;
+    bool in_guest;
     struct platform_usage past_usage; /* of the platform threads that it no longer has */
 
     struct cred *cred;

@@ -63,6 +63,8 @@ static void sleep_once(struct waitq *queue, struct task *task, uint32_t events, 
     task->sleeps++;
     fiber_park();
     task->sleeping = false;
+    if (task->process->timers)
+        timers_resume(task->process);
     timer_cancel(&sleeper.timer);
     waitq_remove(&sleeper.waiter);
 }

@@ -44,6 +44,9 @@ void mm_run(struct task *task, struct platform_event *event);
 /* Copies that act at once, on any space; 0 or -EFAULT. They never block. */
 MUST_CHECK int mm_read(struct mm *mm, void *dst, guest_addr src, size_t length);
 MUST_CHECK int mm_write(struct mm *mm, guest_addr dst, const void *src, size_t length);
+/* The same, but they return the bytes copied before the first fault. */
+size_t mm_read_some(struct mm *mm, void *dst, guest_addr src, size_t length);
+size_t mm_write_some(struct mm *mm, guest_addr dst, const void *src, size_t length);
 /* As a debugger does: also through pages that forbid it, if they are private. They return the
  * count, or -EFAULT if it would be 0. Both block. */
 MUST_CHECK int64_t mm_read_forced(struct mm *mm, void *dst, guest_addr src, size_t length);

@@ -1,0 +1,297 @@
+/* The sentry's half of the handoff: one worker thread for each CPU that guests call from, pinned to
+ * it. A worker collects posted events and runs the fibers that they wake.
+ *
+ * Waking a sleeping core costs far more than a system call, so no handoff depends on it:
+ * 1. While a core is spare and calls come often, its worker spins, and so does the calling stub.
+ * 2. Otherwise the stub and its own core's worker pass the core back and forth by yielding.
+ * 3. Where other work wants that core, a yield loses a whole time slice. One slow handoff marks the
+ *    core crowded, and both sides sleep on futexes until a backoff has passed.
+ * All waiting ends in a futex sleep, so an idle sandbox uses no CPU.
+ *
+ * The kernel lock guards this file's state. Workers read the atomics without it. */
+#include <linux/futex.h>
+#include <sched.h>
+
+#include "abi/x86_64/cpu.h"
+#include "base/host.h"
+#include "base/log.h"
+#include "base/runner.h"
+#include "platform/seccomp/seccomp.h"
+
+/* How long a worker waits for the next call before it sleeps. */
+#define SPIN_IDLE_TICKS (250 * CPU_TICKS_PER_US)
+#define YIELD_IDLE_TICKS (100 * CPU_TICKS_PER_US)
+/* A spinner offers its core to others this often. */
+#define SPIN_SLICE_TICKS (12 * CPU_TICKS_PER_US)
+/* This many calls in a row, each this soon after the last, are worth a spare core. */
+#define STREAK_CALLS 12
+#define STREAK_GAP_TICKS (60 * CPU_TICKS_PER_US)
+#define BACKOFF_MIN_TICKS (2000 * CPU_TICKS_PER_US)
+#define BACKOFF_MAX_TICKS (256 * BACKOFF_MIN_TICKS)
+
+struct worker {
+    atomic_uint busy_threads; /* those that last reported from its CPU */
+    bool started;
+    unsigned streak;
+    _Atomic uint64_t crowded_until, backoff;
+};
+
+static struct worker workers[WORKERS_MAX];
+static atomic_uint busy_threads;
+static struct list expected[BELLS]; /* busy threads */
+static struct list collected = LIST_INITIALIZER(collected);
+static unsigned next_bell;
+
+static unsigned index_of(const struct worker *worker)
+{
+    return (unsigned)(worker - workers);
+}
+
+static struct worker *worker_of(const struct platform_thread *thread)
+{
+    return &workers[thread->cpu % WORKERS_MAX];
+}
+
+static bool is_crowded(struct worker *worker)
+{
+    uint64_t until = worker->crowded_until;
+    return until && cpu_ticks() < until;
+}
+
+bool workers_crowded(const struct platform_thread *thread)
+{
+    return is_crowded(worker_of(thread));
+}
+
+static void mark_crowded(struct worker *worker)
+{
+    uint64_t now = cpu_ticks();
+    if (now < worker->crowded_until)
+        return;
+    bool again = now < worker->crowded_until + 4 * BACKOFF_MIN_TICKS;
+    worker->backoff = again ? MIN(4 * worker->backoff, BACKOFF_MAX_TICKS) : BACKOFF_MIN_TICKS;
+    worker->crowded_until = now + worker->backoff;
+    platform.doorbell->crowded[index_of(worker)] = true;
+}
+
+static bool cpu_allowed(unsigned cpu)
+{
+    return cpu / 64 < ARRAY_SIZE(platform.info.cpus) &&
+           platform.info.cpus[cpu / 64] >> cpu % 64 & 1;
+}
+
+static void worker_main(void *argument);
+
+static bool worker_start(struct worker *worker)
+{
+    worker->started = true;
+    return runner_start_thread(worker_main, worker) == 0;
+}
+
+static void worker_wake(struct worker *worker)
+{
+    _Atomic uint32_t *state = &platform.doorbell->workers[index_of(worker)];
+    if (!worker->started)
+        worker_start(worker);
+    else if (*state == WORKER_ASLEEP && atomic_exchange(state, WORKER_AWAKE) == WORKER_ASLEEP)
+        host_call(SYS_futex, state, FUTEX_WAKE, 1);
+}
+
+void workers_adopt(struct platform_thread *thread)
+{
+    thread->mailbox->bell = thread->bell = next_bell++ % BELLS;
+}
+
+static void track(struct platform_thread *thread)
+{
+    list_remove(&thread->link);
+    list_append(&expected[thread->bell], &thread->link);
+    thread->busy = true;
+    busy_threads++;
+    worker_of(thread)->busy_threads++;
+}
+
+void workers_begin(struct platform_thread *thread)
+{
+    for (size_t i = 0; i < BELLS; i++)
+        list_init(&expected[i]);
+    thread->cpu = (unsigned)sched_getcpu();
+    platform.doorbell->first_worker = index_of(worker_of(thread));
+    track(thread);
+    if (!worker_start(worker_of(thread)))
+        log_fatal("cannot start a thread; raise the host's limit on processes (ulimit -u)");
+}
+
+void workers_send(struct platform_thread *thread)
+{
+    struct mailbox *mailbox = thread->mailbox;
+    track(thread);
+    mailbox->stamp = cpu_ticks();
+    mailbox->was_starved = false;
+    if (atomic_exchange(&mailbox->turn, TURN_STUB) == TURN_SENTRY_ASLEEP)
+        host_call(SYS_futex, &mailbox->turn, FUTEX_WAKE, 1);
+}
+
+void workers_forget(struct platform_thread *thread)
+{
+    if (thread->busy) {
+        busy_threads--;
+        worker_of(thread)->busy_threads--;
+    }
+    list_remove(&thread->link);
+}
+
+static void collect_thread(struct platform_thread *thread, uint64_t now)
+{
+    const struct mailbox *mailbox = thread->mailbox;
+    workers_forget(thread);
+    list_append(&collected, &thread->link);
+    thread_parked(thread);
+
+    unsigned cpu = READ_ONCE(mailbox->cpu);
+    if (cpu_allowed(cpu))
+        thread->cpu = cpu;
+    struct worker *home = worker_of(thread);
+    if (unlikely(!home->started))
+        worker_start(home);
+    if (READ_ONCE(mailbox->was_starved) ||
+        (int64_t)(now - READ_ONCE(mailbox->stamp)) > (int64_t)STARVED_TICKS)
+        mark_crowded(home);
+    else if (platform.doorbell->crowded[index_of(home)] && !is_crowded(home))
+        platform.doorbell->crowded[index_of(home)] = false;
+}
+
+static void collect(void)
+{
+    uint64_t now = cpu_ticks();
+    for (uint64_t bells = atomic_exchange(&platform.doorbell->rung, 0); bells; bells &= bells - 1) {
+        list_for_each_safe (thread, &expected[__builtin_ctzll(bells)], struct platform_thread,
+                            link) {
+            if (atomic_load(&thread->mailbox->turn) != TURN_STUB)
+                collect_thread(thread, now);
+        }
+    }
+}
+
+/* A thread whose fiber has run and not answered it has blocked, and should stop spinning. */
+static void dismiss_blocked(void)
+{
+    list_for_each_safe (thread, &collected, struct platform_thread, link) {
+        uint32_t turn = TURN_SENTRY;
+        atomic_compare_exchange_strong(&thread->mailbox->turn, &turn, TURN_SENTRY_SLOW);
+        list_remove(&thread->link);
+    }
+}
+
+static bool core_is_spare(struct worker *worker)
+{
+    return worker->busy_threads == 0 && busy_threads < platform.info.cpu_count &&
+           !is_crowded(worker);
+}
+
+static void recruit_spinner(const struct worker *self)
+{
+    for (unsigned step = 1; step < WORKERS_MAX; step++) {
+        unsigned index = (index_of(self) + step) % WORKERS_MAX;
+        if (cpu_allowed(index) && core_is_spare(&workers[index])) {
+            worker_wake(&workers[index]);
+            return;
+        }
+    }
+}
+
+/* Returns whether some fiber is polling. */
+static bool serve(struct worker *self, uint64_t idle_ticks)
+{
+    runner_lock();
+    collect();
+    bool polling = runner_run_fibers();
+    dismiss_blocked();
+    bool wants_help = self->busy_threads && busy_threads < platform.info.cpu_count &&
+                      idle_ticks < STREAK_GAP_TICKS && !platform.doorbell->spinner;
+    self->streak = wants_help ? self->streak + 1 : 0;
+    if (self->streak % (8 * STREAK_CALLS) == STREAK_CALLS)
+        recruit_spinner(self);
+    runner_unlock();
+    return polling;
+}
+
+static bool bell_rung(void)
+{
+    return atomic_load(&platform.doorbell->rung) != 0;
+}
+
+static bool claim_spinner(const struct worker *self)
+{
+    uint32_t spinner = platform.doorbell->spinner, ours = index_of(self) + 1;
+    return spinner == ours || (!spinner && atomic_compare_exchange_strong(
+                                               &platform.doorbell->spinner, &spinner, ours));
+}
+
+static void resign_spinner(const struct worker *self)
+{
+    if (platform.doorbell->spinner == index_of(self) + 1)
+        platform.doorbell->spinner = 0;
+}
+
+static void spin_slice(struct worker *self)
+{
+    uint64_t start = cpu_ticks(), now;
+    while ((now = cpu_ticks()) - start < SPIN_SLICE_TICKS) {
+        if (bell_rung())
+            return;
+        cpu_relax();
+    }
+    host_call(SYS_sched_yield);
+    if (cpu_ticks() - now > STARVED_TICKS)
+        mark_crowded(self);
+}
+
+static void sleep_until_woken(const struct worker *self)
+{
+    _Atomic uint32_t *state = &platform.doorbell->workers[index_of(self)];
+    atomic_store(state, WORKER_ASLEEP);
+    if (!bell_rung())
+        host_call(SYS_futex, state, FUTEX_WAIT, WORKER_ASLEEP, NULL);
+    atomic_store(state, WORKER_AWAKE);
+}
+
+/* Returns once the bell has rung. */
+static void await_bell(struct worker *self)
+{
+    uint64_t since = cpu_ticks();
+    while (!bell_rung()) {
+        uint64_t idle_ticks = cpu_ticks() - since;
+        if (idle_ticks < SPIN_IDLE_TICKS && core_is_spare(self) && claim_spinner(self)) {
+            spin_slice(self);
+            continue;
+        }
+        resign_spinner(self);
+        if (idle_ticks < YIELD_IDLE_TICKS && self->busy_threads && !is_crowded(self) &&
+            !platform.doorbell->spinner) {
+            host_call(SYS_sched_yield);
+        } else {
+            sleep_until_woken(self);
+            since = cpu_ticks();
+        }
+    }
+}
+
+static void worker_main(void *argument)
+{
+    struct worker *self = argument;
+    uint64_t cpus[ARRAY_SIZE(platform.info.cpus)] = {0};
+    for (unsigned cpu = index_of(self); cpu / 64 < ARRAY_SIZE(cpus); cpu += WORKERS_MAX)
+        cpus[cpu / 64] |= (uint64_t)cpu_allowed(cpu) << cpu % 64;
+    host_call(SYS_sched_setaffinity, 0, sizeof(cpus), cpus);
+    platform.doorbell->workers[index_of(self)] = WORKER_AWAKE;
+
+    for (bool polling = false;;) {
+        uint64_t start = cpu_ticks();
+        if (polling)
+            host_call(SYS_sched_yield);
+        else
+            await_bell(self);
+        polling = serve(self, cpu_ticks() - start);
+    }
+}

@@ -1,0 +1,145 @@
+/* What the sentry and the stub share: a mailbox for each thread, and one doorbell for the sandbox.
+ *
+ * 1. The stub posts an event and waits. The sentry answers with a command. COMMAND_RESUME runs the
+ *    guest until the next event; any other is answered with EVENT_DONE.
+ *
+ *        TURN_STUB --stub: post--> TURN_SENTRY --stub: sleep--> TURN_SENTRY_ASLEEP
+ *            ^                        |   \--sentry: task blocked--> TURN_SENTRY_SLOW
+ *            `------sentry: command, from any of the three-------'
+ *
+ * 2. The guest can write all of this at any time. The sentry reads a field once, checks it, and
+ *    keeps its own copy of whatever it must trust.
+ * 3. On the ptrace platform, stops carry the turn, and only commands and their results pass here.
+ */
+#pragma once
+
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "platform/platform.h"
+#include "platform/stub/layout.h"
+
+#define ARENA_BYTES ((uint64_t)SLOT_BYTES * SLOTS_PER_SPACE)
+
+/* The descriptors that the zygote starts with. */
+enum {
+    STUB_FD_CHANNEL,
+    STUB_FD_ARENA,
+    STUB_FD_DOORBELL,
+    STUB_FD_COUNT
+};
+
+#define STUB_INTERRUPT_SIGNAL LINUX_SIGUSR1
+/* The only flags that clone may have. A thread is a host process too. */
+#define STUB_CLONE_SPACE (CLONE_PARENT | LINUX_SIGCHLD)
+#define STUB_CLONE_THREAD (CLONE_PARENT | CLONE_VM | CLONE_FILES | CLONE_SIGHAND | LINUX_SIGCHLD)
+
+enum turn {
+    TURN_STUB,
+    TURN_SENTRY,
+    TURN_SENTRY_SLOW,
+    TURN_SENTRY_ASLEEP
+};
+enum stub_event {
+    EVENT_DONE,
+    EVENT_SYSCALL,
+    EVENT_FAULT,
+    EVENT_INTERRUPTED
+};
+enum stub_command {
+    COMMAND_RESUME,
+    COMMAND_NOTHING,
+    COMMAND_APPLY,
+    COMMAND_SAVE_FPU,
+    COMMAND_CLONE_SPACE, /* the child's arena and channel wait on the channel */
+    COMMAND_CLONE_THREAD,
+};
+
+/* A range of guest memory whose bytes are in `data`. Ranges lie there one after another. */
+struct parcel {
+    uint64_t addr, length;
+};
+#define PREFETCH_MAX 4
+#define STAGE_MAX 8
+#define MAILBOX_DATA_BYTES (132 * KIB)
+#define MAILBOX_FPU_BYTES (4 * KIB)
+
+struct stub_op {
+    uint8_t kind, prot;
+    int8_t fd_index; /* into the descriptors that wait on the channel, or -1 */
+    uint32_t flags;
+    uint64_t addr, length, first, second;
+};
+
+/* Where things are in every space. The zygote reports it in `data`, before any guest exists. */
+struct stub_layout {
+    uint64_t image_start, image_end, arena, doorbell, vvar_start, vdso_start, vdso_end;
+    uint64_t hwcap, hwcap2, minsigstksz;
+    uint64_t ptrace_entry, birth_token;
+};
+
+/* The sentry puts this in the zygote's `data` before it starts. */
+struct stub_settings {
+    bool traced, has_rdpid;
+    uint64_t fpu_features; /* 0 without XSAVE */
+};
+
+struct mailbox {
+    /* A call that only changes rax is answered within the first cache line. */
+    _Atomic uint32_t turn;
+    _Atomic uint32_t interrupt; /* the sentry wants an event before any more guest code runs */
+    uint8_t event, command, prefetch_count, stage_count;
+    bool load_fpu;    /* from `fpu`, before the command */
+    bool has_usage;   /* `usage` is fresh */
+    bool was_starved; /* the last yield took a whole time slice */
+    int64_t result;   /* of a command; for COMMAND_RESUME, the value of rax */
+    uint64_t stamp;   /* cpu_ticks of the last post or command */
+    uint16_t cpu;
+    uint8_t bell; /* which bit of the doorbell to ring */
+    uint8_t op_count;
+    uint32_t stage_offset; /* in `data` */
+    struct linux_regs regs;
+
+    struct parcel prefetched[PREFETCH_MAX], staged[STAGE_MAX];
+    struct {
+        int32_t signal, code;
+        uint64_t addr, trapno, error;
+    } fault;
+    struct {
+        uint64_t token; /* the child inherits it, which proves whose child a pid is */
+        uint32_t slot;
+    } birth;
+    int64_t usage[18];                   /* a struct rusage */
+    uint64_t host_fs_base, host_gs_base; /* the stub's own note of what the host has */
+    struct stub_op ops[PLATFORM_OPS_MAX];
+    _Alignas(64) uint8_t data[MAILBOX_DATA_BYTES];
+    _Alignas(64) uint8_t fpu[MAILBOX_FPU_BYTES];
+    uint8_t resident[PLATFORM_RESIDENT_MAX];
+};
+
+_Static_assert(sizeof(struct mailbox) + SLOT_STACK_BYTES <= SLOT_BYTES, "a slot holds both");
+_Static_assert(offsetof(struct mailbox, interrupt) == MAILBOX_INTERRUPT, "see layout.h");
+_Static_assert(offsetof(struct mailbox, regs.rsp) == AT_RSP, "see layout.h");
+
+/* CPUs that are equal modulo this share a worker. */
+#define WORKERS_MAX 256
+#define BELLS 64
+
+enum worker_state {
+    WORKER_ABSENT,
+    WORKER_ASLEEP,
+    WORKER_AWAKE
+};
+
+/* All hints: a guest that scribbles here can only slow or stall its own sandbox. */
+struct doorbell {
+    _Alignas(64) _Atomic uint64_t rung;    /* some thread with this bell has posted */
+    _Alignas(64) _Atomic uint32_t spinner; /* 1 + the worker that polls on a spare core, or 0 */
+    _Atomic uint32_t first_worker;         /* serves CPUs whose own worker is absent */
+    _Atomic bool crowded[WORKERS_MAX];     /* yielding there gives the core away for too long */
+    _Alignas(64) _Atomic uint32_t workers[WORKERS_MAX]; /* futexes */
+};
+_Static_assert(sizeof(struct doorbell) <= PAGE_BYTES, "the doorbell is one page");
+
+/* A handoff that takes this long has waited out somebody else's time slice. */
+#define STARVED_TICKS (400 * CPU_TICKS_PER_US)

@@ -1,0 +1,90 @@
+/* What is mapped and what is resident, for /proc and mincore. */
+#include "base/alloc.h"
+#include "sentry/mm/calls.h"
+#include "sentry/mm/internal.h"
+
+#define RESIDENT_CHUNK_BYTES (PLATFORM_RESIDENT_MAX * PAGE_BYTES)
+/* Only this much of one mapping is searched for resident pages, so vast reserves cost no time. */
+#define RESIDENT_SEARCH_MAX_BYTES (64 * GIB)
+
+bool mm_region_from(struct mm *mm, uint64_t addr, struct mm_region *region)
+{
+    vma_for_each (vma, mm, addr, UINT64_MAX) {
+        if (vma->flags & VMA_RESERVED && !vma->name)
+            continue;
+        *region = (struct mm_region){.start = vma->start,
+                                     .end = vma->end,
+                                     .offset = vma->offset,
+                                     .prot = vma->prot,
+                                     .shared = vma->flags & VMA_SHARED,
+                                     .locked = vma->flags & VMA_LOCKED,
+                                     .grows_down = vma->flags & VMA_GROWS_DOWN,
+                                     .dont_fork = vma->flags & VMA_DONT_FORK,
+                                     .wipe_on_fork = vma->flags & VMA_WIPE_ON_FORK,
+                                     .dont_dump = vma->flags & VMA_DONT_DUMP,
+                                     .file = vma->file,
+                                     .name = vma->name};
+        return true;
+    }
+    return false;
+}
+
+void mm_totals(struct mm *mm, struct mm_totals *totals)
+{
+    *totals = mm->totals;
+}
+
+/* Fills `vector` for the range, or its first chunk; returns the pages covered. */
+static int64_t ask_host(struct mm *mm, uint64_t start, uint64_t end, uint8_t *vector)
+{
+    struct platform_op op = {.kind = PLATFORM_RESIDENT,
+                             .addr = start,
+                             .length = MIN(end - start, RESIDENT_CHUNK_BYTES),
+                             .vector = vector};
+    int err = vector ? mm_apply(mm, &op, 1) : -EAGAIN;
+    return err < 0 ? err : (int64_t)(op.length / PAGE_BYTES);
+}
+
+uint64_t mm_resident(struct mm *mm, uint64_t start, uint64_t end)
+{
+    AUTO(mem) uint8_t *vector = mem_alloc(PLATFORM_RESIDENT_MAX);
+    MUTEX_GUARD(&mm->lock);
+    uint64_t resident = 0;
+    vma_for_each (vma, mm, start, end) {
+        uint64_t at = MAX(start, vma->start);
+        uint64_t until = MIN(MIN(end, vma->end), at + RESIDENT_SEARCH_MAX_BYTES);
+        while (at < until && vma->prot && !(vma->flags & VMA_RESERVED)) {
+            int64_t pages = ask_host(mm, at, until, vector);
+            if (pages < 0)
+                return resident;
+            for (int64_t i = 0; i < pages; i++, at += PAGE_BYTES)
+                resident += (vector[i] & 1) * PAGE_BYTES;
+        }
+    }
+    return resident;
+}
+
+int mm_in_core(struct task *task, guest_addr addr, uint64_t length, guest_addr vector)
+{
+    uint64_t end;
+    if (addr.raw % PAGE_BYTES)
+        return -EINVAL;
+    if (!mm_page_range(addr.raw, length, &end))
+        return -ENOMEM;
+    if (!guest_range_valid(vector, (end - addr.raw) / PAGE_BYTES))
+        return -EFAULT;
+
+    AUTO(mem) uint8_t *chunk = mem_alloc(PLATFORM_RESIDENT_MAX);
+    MUTEX_GUARD(&task->mm->lock);
+    uint64_t mapped_end = vmas_mapped_until(task->mm, addr.raw, end);
+    for (uint64_t at = addr.raw; at < mapped_end;) {
+        int64_t pages = ask_host(task->mm, at, mapped_end, chunk);
+        if (pages < 0)
+            return (int)pages;
+        if (guest_write(task, guest_plus(vector, (at - addr.raw) / PAGE_BYTES), chunk,
+                        (size_t)pages) < 0)
+            return -EFAULT;
+        at += (uint64_t)pages * PAGE_BYTES;
+    }
+    return mapped_end < end ? -ENOMEM : 0;
+}
