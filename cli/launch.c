@@ -92,7 +92,7 @@ static bool start_sentry(void)
     const char *argv[] = {spawn_find_program(SENTRY_PROGRAM), SENTRY_IN_NAMESPACES, NULL};
     struct spawn spawn = {
         .argv = argv,
-        .fds = {-1, -1, log, [SENTRY_FD_CONTROL] = control, [SENTRY_FD_PIDFDS] = pidfds},
+        .fds = {log, log, log, [SENTRY_FD_CONTROL] = control, [SENTRY_FD_PIDFDS] = pidfds},
         .fd_count = SENTRY_FD_COUNT,
         .in_namespaces = true,
         .dies_with_parent = true,

@@ -1,7 +1,7 @@
 /* How the supervisor starts the sentry and talks to it.
  *
- * 1. The sentry starts as the leader of a new session, with its log on descriptor 2 and the two
- *    SOCK_SEQPACKET channels below. With SENTRY_IN_NAMESPACES as its argument, it is pid 1 of new
+ * 1. The sentry starts as the leader of a new session, with its log on descriptors 0 to 2 and the
+ * two SOCK_SEQPACKET channels below. With SENTRY_IN_NAMESPACES as its argument, it is pid 1 of new
  *    user and pid namespaces, and has the capabilities to make the others.
  * 2. It confines itself as far as it can while the supervisor works out the policy, and then waits
  *    for CONTROL_START.

@@ -6,8 +6,9 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
 foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(unit-${name} ${source})
-    target_link_libraries(unit-${name} PRIVATE cli sentry_archive $<TARGET_NAME_IF_EXISTS:platform>
-                          sentry_filters sentry_rules abi base cmocka pthread)
+    target_link_libraries(unit-${name} PRIVATE cli sentry_archive platform
+                          guest_filters guest_rules sentry_filters sentry_rules gofer_filters gofer_rules
+                          abi base cmocka pthread)
     add_test(NAME unit/${name} COMMAND unit-${name})
     set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120)
 endforeach()

@@ -21,10 +21,17 @@ static bool is_system_id(uint32_t id)
     return id < FIRST_PERSONAL_ID || id == NOBODY_ID;
 }
 
+/* From memory, because libc's parsers would seek in a real file twice for each line. */
+static FILE *open_table(const char *path)
+{
+    char *text = text_read_file(path);
+    return text ? fmemopen(text, strlen(text), "r") : NULL;
+}
+
 static struct accounts read_accounts(const char *path)
 {
     struct accounts accounts = {0};
-    FILE *file = fopen(path, "re");
+    FILE *file = open_table(path);
     if (!file)
         return accounts;
     for (const struct passwd *entry; (entry = fgetpwent(file));) {
@@ -139,7 +146,7 @@ static const char *make_group(const struct plan *plan)
     const struct sandbox_config *sandbox = plan->sandbox;
     struct buffer text = {0};
     bool has_own = false;
-    FILE *file = fopen("/etc/group", "re");
+    FILE *file = open_table("/etc/group");
     for (const struct group *entry; file && (entry = fgetgrent(file));) {
         bool is_own = entry->gr_gid == sandbox->gid;
         bool is_member = is_supplementary(sandbox, entry->gr_gid);

@@ -1,6 +1,7 @@
 /* The list of places that make up the guest's tree. */
 #include "cli/policy/plan.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 void plan_remove(struct plan *plan, size_t index)
@@ -60,10 +61,22 @@ const struct place *plan_holder(const struct plan *plan, const char *path)
     return holder;
 }
 
+bool place_admits(const struct place *place, const char *name)
+{
+    for (size_t i = 0; i < place->only.count; i++) {
+        if (fnmatch(place->only.items[i], name, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    }
+    return place->only.count == 0;
+}
+
 bool plan_shows(const struct plan *plan, const char *path)
 {
     const struct place *holder = plan_holder(plan, path);
-    return holder && holder->host && strcmp(holder->host, holder->mount.path) == 0;
+    if (!holder || !holder->host || strcmp(holder->host, holder->mount.path) != 0)
+        return false;
+    const char *rest = path + strlen(holder->host);
+    return !*rest || place_admits(holder, rest + (*rest == '/'));
 }
 
 bool plan_exposes_home(const struct plan *plan, const char *path)

@@ -40,6 +40,8 @@ void plan_add_link(struct plan *plan, const char *path, const char *target);
 void plan_remove(struct plan *plan, size_t index);
 /* The innermost mount or link at or above `path`, or NULL. */
 const struct place *plan_holder(const struct plan *plan, const char *path);
+/* Whether a host tree's patterns let `name`, which is relative to it, through. */
+bool place_admits(const struct place *place, const char *name);
 /* Whether the guest finds the host's own `path` there. */
 bool plan_shows(const struct plan *plan, const char *path);
 /* Whether showing `path` would show the user's whole home. */

@@ -1,7 +1,6 @@
 /* The guest's root: the host's system, or the tree given to --rootfs, and the sandbox's own
  * /proc, /sys, /dev and /tmp. */
 #include <dirent.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -70,31 +69,21 @@ static void show_system(struct plan *plan, const char *path, const char *only)
     place->mount.read_only = plan->options->read_only;
 }
 
-static bool is_allowed(const struct strings *patterns, const char *name)
-{
-    for (size_t i = 0; i < patterns->count; i++) {
-        if (fnmatch(patterns->items[i], name, 0) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Shows what the allowed links in /etc lead to, where nothing else does. */
 static void follow_etc_links(struct plan *plan)
 {
-    const struct place *etc = plan_holder(plan, "/etc");
-    DIR *directory = etc->host ? opendir("/etc") : NULL;
+    const struct place etc = *plan_holder(plan, "/etc");
+    DIR *directory = etc.host ? opendir("/etc") : NULL;
     if (!directory)
         return;
-    const struct strings allowed = etc->only;
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        if (entry->d_type != DT_LNK || !is_allowed(&allowed, entry->d_name))
+        if (entry->d_type != DT_LNK || !place_admits(&etc, entry->d_name))
             continue;
         const char *text = link_target(path_absolute("/etc", entry->d_name));
         const char *target = path_absolute("/etc", text ? text : "");
-        enum mount_kind kind = plan_holder(plan, target)->mount.kind;
-        const char *in_etc = text_after(target, "/etc/");
-        if (in_etc ? !is_allowed(&allowed, in_etc) : kind == MOUNT_TMPFS)
+        const struct place *holder = plan_holder(plan, target);
+        if (!plan_shows(plan, target) && !holder->is_essential &&
+            holder->mount.kind != MOUNT_MAKE_SYMLINK)
             show_system(plan, target, NULL);
     }
     closedir(directory);

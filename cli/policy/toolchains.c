@@ -81,12 +81,14 @@ static void show_entry(struct plan *plan, const char *entry)
         return;
     const char *root = path_parent(entry);
     const struct place *holder = plan_holder(plan, root);
-    if (holder->is_system || holder->only.count || plan_exposes_home(plan, root))
+    bool in_project = holder->mount.is_project;
+    if (holder->is_system || plan_exposes_home(plan, root) ||
+        (!in_project && plan_shows(plan, root)))
         return;
     const struct layout *layout = find_layout(root);
     if (!layout)
         return;
-    if (!holder->mount.is_project) /* where a link to anywhere could be a guest's */
+    if (!in_project) /* where a link to anywhere could be a guest's */
         show_parts(plan, root, layout->parts);
 
     if (strcmp(layout->marker, "bin/rustup") == 0) {

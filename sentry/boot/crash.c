@@ -35,8 +35,20 @@ static void print_guest_call(void)
               regs->r10);
 }
 
+/* libunwind's own reader first tests each address with host calls that the filter refuses. At worst
+ * this one faults, which ends the report early. */
+static int read_word(UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *value,
+                     int writing, UNUSED void *argument)
+{
+    if (writing || address < PAGE_BYTES)
+        return -UNW_EINVAL;
+    *value = *(const unw_word_t *)address;
+    return 0;
+}
+
 static void print_frames(unw_context_t *context, int flags)
 {
+    unw_get_accessors(unw_local_addr_space)->access_mem = read_word;
     unw_cursor_t cursor;
     if (unw_init_local2(&cursor, context, flags) < 0)
         return;

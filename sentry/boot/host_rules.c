@@ -111,6 +111,5 @@ const struct host_rule sentry_host_rules[] = {
     DECLINED(rt_sigaction, "libc tries it before the first thread"),
     DECLINED(pipe2, "libunwind tries it to check addresses"),
     DECLINED(mincore, "libunwind tries it to check addresses"),
-    DECLINED(msync, "libunwind tries it to check addresses"),
     {0},
 };

@@ -148,6 +148,13 @@ class Toolchains(SandboxTest):
         self.write(self.home / ".nvm/versions/node/v1/etc/npmrc", "secret")
         self.assertEqual(self.sh("rustup; node; ! grep -r secret ~"), "1.0\nv1\n")
 
+    def test_the_active_conda_environment_is_shown_and_no_other(self):
+        for prefix in ("conda", "conda/envs/active", "conda/envs/other"):
+            self.mkdir(self.home / prefix / "conda-meta")
+        self.install("conda/condabin/conda", "ls ~/conda/envs")
+        self.install("conda/envs/active/bin/tool", "echo tool")
+        self.assertEqual(self.sh("conda; tool"), "active\ntool\n")
+
     def test_an_unknown_directory_on_the_path_is_not_shown(self):
         self.install("bin/node", "")
         self.install("scripts/bin/deploy", "")
