@@ -49,13 +49,7 @@ static struct mqueue *find_queue(const char *name)
 static int set_attributes(UNUSED struct task *task, struct inode *inode, UNUSED struct file *file,
                           unsigned fields, const struct inode_attr *attr)
 {
-    struct inode_attr *own = &inode->attr;
-    own->mode = fields & ATTR_MODE ? inode_type(inode) | (attr->mode & ~LINUX_S_IFMT) : own->mode;
-    own->uid = fields & ATTR_UID ? attr->uid : own->uid;
-    own->gid = fields & ATTR_GID ? attr->gid : own->gid;
-    own->atime = fields & ATTR_ATIME ? attr->atime : own->atime;
-    own->mtime = fields & ATTR_MTIME ? attr->mtime : own->mtime;
-    own->ctime = clock_realtime();
+    inode_assign(inode, fields, attr);
     return 0;
 }
 
