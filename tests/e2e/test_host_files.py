@@ -247,6 +247,11 @@ class Writable(HostTree, SandboxTest):
         native = self.succeed(self.native("python3", "-c", textwrap.dedent(program)))
         self.assertEqual(self.check(program), native)
 
+    def test_fallocate_does_not_shift_a_files_contents(self):
+        result = self.sandbox(*self.options(), "fallocate", "-c", "-l4096", self.write("file", "x"))
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("not supported", result.stderr)
+
     def test_fifos_and_sockets_work_inside(self):
         self.check("""
             import os, socket

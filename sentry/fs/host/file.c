@@ -97,8 +97,7 @@ static int host_file_sync(UNUSED struct task *task, struct file *file, bool data
 {
     if (!hostfs_of(host_inode_of(file->inode))->writable)
         return 0;
-    return (int)HOST_CALL_PACED(HOST_PACE_SLOW, data_only ? SYS_fdatasync : SYS_fsync,
-                                host_file_of(file)->host->fd);
+    return host_flush(host_file_of(file)->host->fd, data_only);
 }
 
 int host_sync(struct host_inode *inode, bool whole_filesystem)
@@ -115,8 +114,7 @@ int host_sync(struct host_inode *inode, bool whole_filesystem)
 static int host_file_allocate(UNUSED struct task *task, struct file *file, int mode, int64_t offset,
                               int64_t length)
 {
-    int err = (int)HOST_CALL_PACED(HOST_PACE_SLOW, SYS_fallocate, host_file_of(file)->host->fd,
-                                   mode, offset, length);
+    int err = host_allocate(host_file_of(file)->host->fd, mode, offset, length);
     note_change(file);
     return err;
 }

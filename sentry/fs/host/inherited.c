@@ -69,8 +69,9 @@ static void stream_ready(struct watch *watch, uint32_t events)
 
 static uint32_t poll_now(const struct inherited *stream, uint32_t events)
 {
+    struct linux_timespec no_wait = {0};
     struct pollfd question = {.fd = stream->host->fd, .events = (short)events};
-    host_call(SYS_poll, &question, 1, 0);
+    host_call(SYS_ppoll, &question, 1, &no_wait, NULL, 0);
     return (uint16_t)question.revents;
 }
 
@@ -206,15 +207,13 @@ static int seekable_map(UNUSED struct task *task, struct file *file, struct file
 
 static int seekable_sync(UNUSED struct task *task, struct file *file, bool data_only)
 {
-    return (int)HOST_CALL_PACED(HOST_PACE_SLOW, data_only ? SYS_fdatasync : SYS_fsync,
-                                inherited_of(file)->host->fd);
+    return host_flush(inherited_of(file)->host->fd, data_only);
 }
 
 static int seekable_allocate(UNUSED struct task *task, struct file *file, int mode, int64_t offset,
                              int64_t length)
 {
-    return (int)HOST_CALL_PACED(HOST_PACE_SLOW, SYS_fallocate, inherited_of(file)->host->fd, mode,
-                                offset, length);
+    return host_allocate(inherited_of(file)->host->fd, mode, offset, length);
 }
 
 static const struct file_ops shared_offset_ops = {

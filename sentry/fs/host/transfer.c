@@ -37,6 +37,20 @@ int64_t host_call_paced(enum host_pace pace, int number, const int64_t arguments
     return result;
 }
 
+int host_flush(int fd, bool data_only)
+{
+    return (int)HOST_CALL_PACED(HOST_PACE_SLOW, data_only ? SYS_fdatasync : SYS_fsync, fd);
+}
+
+int host_allocate(int fd, int mode, int64_t offset, int64_t length)
+{
+    /* The sentry's filter allows no other mode. */
+    if (mode &
+        ~(LINUX_FALLOC_FL_KEEP_SIZE | LINUX_FALLOC_FL_PUNCH_HOLE | LINUX_FALLOC_FL_ZERO_RANGE))
+        return -EOPNOTSUPP;
+    return (int)HOST_CALL_PACED(HOST_PACE_SLOW, SYS_fallocate, fd, mode, offset, length);
+}
+
 static int64_t move_bytes(const struct host_transfer *transfer, void *bytes, size_t length)
 {
     struct iovec vector = {.iov_base = bytes, .iov_len = length};

@@ -14,6 +14,10 @@ enum host_pace {
 int64_t host_call_paced(enum host_pace pace, int number, const int64_t arguments[6]);
 #define HOST_CALL_PACED(pace, number, ...) host_call_paced(pace, number, (int64_t[6]){__VA_ARGS__})
 
+/* fsync or fdatasync, and fallocate. Both block. */
+MUST_CHECK int host_flush(int fd, bool data_only);
+MUST_CHECK int host_allocate(int fd, int mode, int64_t offset, int64_t length);
+
 /* One preadv2 or pwritev2, through a buffer of the sentry's. */
 struct host_transfer {
     int fd;
