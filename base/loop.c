@@ -4,7 +4,6 @@
  * since most are, and an early wake costs less than a host call for each. */
 #include "base/loop.h"
 
-#include <malloc.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -30,12 +29,6 @@ static int epoll_control(int operation, int fd, uint32_t events)
 
 int loop_init(void)
 {
-    /* Allocation happens under the kernel lock, so more arenas would only cost memory. Growing and
-     * trimming the heap in large steps saves host calls. */
-    mallopt(M_ARENA_MAX, 1);
-    mallopt(M_TOP_PAD, (int)MIB);
-    mallopt(M_TRIM_THRESHOLD, (int)(8 * MIB));
-    mallopt(M_MMAP_THRESHOLD, (int)MIB);
     runner_lock();
     epoll_fd = (int)host_call(SYS_epoll_create1, EPOLL_CLOEXEC);
     timer_fd = (int)host_call(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC);

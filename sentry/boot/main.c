@@ -32,6 +32,8 @@ static void tune_process(void)
     /* The kernel lock serialises allocation anyway, and further arenas read host files. */
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 8 * HEAP_STEP_BYTES);
+    mallopt(M_MMAP_THRESHOLD, HEAP_STEP_BYTES);
     IGNORE(signal(SIGPIPE, SIG_IGN));
     IGNORE(signal(SIGXFSZ, SIG_IGN));
 

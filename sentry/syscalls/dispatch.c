@@ -2,13 +2,9 @@
 #include "sentry/config.h"
 #include "sentry/syscalls/strace.h"
 
-#define FULL(number, name, ...) extern __typeof__(sys_##name) sys_##name __attribute__((weak));
+#define FULL(number, name, ...) [number] = sys_##name,
 #define PARTIAL FULL
 #define ABSENT(number, name)
-#include "abi/syscalls.def"
-#undef FULL
-
-#define FULL(number, name, ...) [number] = sys_##name,
 static int64_t (*const handlers[LINUX_SYSCALL_LIMIT])(struct task *,
                                                       const struct syscall_args *) = {
 #include "abi/syscalls.def"
