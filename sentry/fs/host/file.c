@@ -204,6 +204,8 @@ static void host_file_release(struct file *base)
     /* Files of a writable tree come and go, and a descriptor would hold on to their space. */
     if (list_empty(&inode->files) && hostfs_of(inode)->writable) {
         host_cool(inode);
+        if (inode->inode.attr.nlink == 0)
+            host_inode_forget(inode);
         closes_writer |= inode->lock_target != NULL;
         if (inode->lock_target)
             host_fd_put(TAKE(inode->lock_target));

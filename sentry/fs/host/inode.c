@@ -185,6 +185,8 @@ static int host_setattr(UNUSED struct task *task, struct inode *base, struct fil
                                             .atime = attr->atime,
                                             .mtime = attr->mtime}};
     int err = ask_and_absorb(inode, NULL, &query, &answer);
+    if (!inode->is_hashed) /* Then the answer has not found it. */
+        base->attr_valid_until_ns = 0;
     host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
     return err;
 }
