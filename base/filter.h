@@ -24,7 +24,6 @@ struct host_rule_arg {
 
 enum host_rule_action {
     HOST_RULE_ALLOW,
-    HOST_RULE_ASK,    /* the holder of the notify listener decides */
     HOST_RULE_ENOSYS, /* fails, so that libc falls back */
 };
 

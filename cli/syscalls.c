@@ -24,7 +24,7 @@ static const struct host_filter {
 static const char *const support_names[] = {
     [SYSCALL_ABSENT] = "absent", [SYSCALL_PARTIAL] = "partial", [SYSCALL_FULL] = "full"};
 static const char *const action_names[] = {
-    [HOST_RULE_ALLOW] = "allow", [HOST_RULE_ASK] = "ask", [HOST_RULE_ENOSYS] = "enosys"};
+    [HOST_RULE_ALLOW] = "allow", [HOST_RULE_ENOSYS] = "enosys"};
 
 static const char *describe_conditions(const struct host_rule *rule)
 {
@@ -120,8 +120,8 @@ static void print_tables(bool markdown)
         const struct host_filter *filter = &host_filters[i];
         putchar('\n');
         print_heading(markdown, text_format("Host calls of the %s process", filter->process),
-                      text_format("At most %u calls pass. With `ask` the sentry decides, with "
-                                  "`enosys` the call fails, and any other ends the process.",
+                      text_format("At most %u calls pass. With `enosys` a call fails, and any "
+                                  "other ends the process.",
                                   count_passing(filter->rules)),
                       "| Call | Action | Only if | Why |");
         for (const struct host_rule *rule = filter->rules; rule->name; rule++)

@@ -24,7 +24,6 @@ static void add_rule(scmp_filter_ctx filter, const struct host_rule *rule)
 {
     static const uint32_t actions[] = {
         [HOST_RULE_ALLOW] = SCMP_ACT_ALLOW,
-        [HOST_RULE_ASK] = SCMP_ACT_NOTIFY,
         [HOST_RULE_ENOSYS] = SCMP_ACT_ERRNO(ENOSYS),
     };
     if (!rule->why)

@@ -15,6 +15,8 @@
 #define PTHREAD_CLONE_FLAGS                                                                        \
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
      CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
+#define TRACE_OPTIONS                                                                              \
+    (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL)
 #define MAP_FLAGS                                                                                  \
     (MAP_SHARED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE | MAP_STACK |            \
      MAP_POPULATE)
@@ -47,6 +49,8 @@ const struct host_rule sentry_host_rules[] = {
      .why = "interrupt or end a guest thread, through a pidfd from the supervisor"},
     NOTIFY_RULE(SECCOMP_IOCTL_NOTIF_RECV, "hear a stub ask to clone"),
     NOTIFY_RULE(SECCOMP_IOCTL_NOTIF_SEND, "answer it"),
+    {HOST_CALL(ptrace), .args = {ARG_IS(0, PTRACE_SETOPTIONS), ARG_ONLY_BITS(3, TRACE_OPTIONS)},
+     .when = WHEN_PTRACE, .why = "follow a stub's children, which die with the sentry"},
     PTRACE_RULE(PTRACE_SYSEMU, "run a guest to its next system call"),
     {HOST_CALL(ptrace),
      .args = {ARG_IS(0, PTRACE_SETOPTIONS),

@@ -13,6 +13,7 @@ class Programs(SandboxTest):
     def test_bash_pipelines_subshells_traps_and_here_documents(self):
         output = self.same(
             r"""
+            sleep 100 & kill $!; wait $!; echo "killed $?"
             trap 'echo leaving' EXIT
             trap 'echo got USR1' USR1
             seq 1000 | grep 7 | sort -rn | head -3 | tr '\n' ' '; echo "${PIPESTATUS[0]}"
@@ -22,7 +23,6 @@ class Programs(SandboxTest):
 END
             kill -USR1 $$
             diff <(echo a) <(echo b); echo "diff $?"
-            sleep 100 & kill $!; wait $!; echo "killed $?"
             yes | head -1
             exec 5>file; echo five >&5; read -r line <file; echo "$line"
             exit 7
