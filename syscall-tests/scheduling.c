@@ -121,6 +121,7 @@ TEST(each_policy_has_its_priorities)
     assert_int_equal(sched_get_priority_min(SCHED_FIFO), 1);
     assert_int_equal(sched_get_priority_max(SCHED_RR), 99);
     assert_int_equal(sched_get_priority_max(SCHED_IDLE), 0);
+    assert_int_equal(sched_get_priority_min(SCHED_DEADLINE), 0);
     assert_fails(sched_get_priority_min(1000), EINVAL);
     assert_ok(sched_rr_get_interval(0, &(struct timespec){0}));
     assert_fails(sched_rr_get_interval(0, BAD_POINTER), EFAULT);

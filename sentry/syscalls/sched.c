@@ -149,8 +149,8 @@ static int priority_max(int policy)
 {
     if (policy == LINUX_SCHED_FIFO || policy == LINUX_SCHED_RR)
         return LINUX_RT_PRIORITY_MAX;
-    bool known =
-        policy == LINUX_SCHED_NORMAL || policy == LINUX_SCHED_BATCH || policy == LINUX_SCHED_IDLE;
+    bool known = policy == LINUX_SCHED_NORMAL || policy == LINUX_SCHED_BATCH ||
+                 policy == LINUX_SCHED_IDLE || policy == LINUX_SCHED_DEADLINE;
     return known ? 0 : -EINVAL;
 }
 
@@ -174,6 +174,8 @@ static int set_scheduling(struct task *task, struct task *target, const struct t
 {
     int max = priority_max(wanted->policy);
     if (max < 0 || wanted->priority < MIN(max, 1) || wanted->priority > max)
+        return -EINVAL;
+    if (wanted->policy == LINUX_SCHED_DEADLINE) /* We could keep no such promise. */
         return -EINVAL;
     if (!is_nice_capable(task) && !(may_schedule(task, target) && is_modest(task, target, wanted)))
         return -EPERM;
