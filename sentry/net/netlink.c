@@ -257,7 +257,8 @@ static int64_t netlink_send(struct socket *socket, struct socket_call *call)
             socket->error = -ENOBUFS;
             break;
         }
-        answer(&(struct netlink_exchange){.socket = socket,
+        answer(&(struct netlink_exchange){.task = call->task,
+                                          .socket = socket,
                                           .request = header,
                                           .payload = sent->data + at + sizeof(header),
                                           .payload_length = header.length - sizeof(header)});

@@ -8,6 +8,7 @@ MUST_CHECK int netlink_create(int type, int protocol, struct socket **out);
 
 /* One request, and the answer that is being built. */
 struct netlink_exchange {
+    struct task *task;
     struct socket *socket;
     struct linux_nlmsghdr request;
     const char *payload;

@@ -2,6 +2,7 @@
  */
 #include <string.h>
 
+#include "sentry/kernel/task.h"
 #include "sentry/net/inet.h"
 #include "sentry/net/interface.h"
 #include "sentry/net/netlink.h"
@@ -131,11 +132,29 @@ static int answer_route_lookup(struct netlink_exchange *exchange)
     return 0;
 }
 
+/* Set-up scripts bring loopback up. Root may ask for flags that it has already, and nothing else.
+ */
+static int change_link(const struct netlink_exchange *exchange)
+{
+    struct linux_ifinfomsg wanted;
+    netlink_read_header(exchange, &wanted, sizeof(wanted));
+    if (!cred_capable(exchange->task->cred, LINUX_CAP_NET_ADMIN) ||
+        exchange->payload_length != sizeof(wanted) || (exchange->request.flags & LINUX_NLM_F_EXCL))
+        return -EPERM;
+    if (wanted.index != LOOPBACK_INDEX)
+        return -ENODEV;
+    return (wanted.flags ^ LOOPBACK_FLAGS) & wanted.change ? -EPERM : 0;
+}
+
 int netlink_answer_route(struct netlink_exchange *exchange)
 {
-    if ((exchange->request.type & LINUX_RTM_KIND_MASK) != LINUX_RTM_KIND_GET)
-        return -EPERM;
-    switch (exchange->request.type) {
+    uint16_t type = exchange->request.type;
+    if ((type & LINUX_RTM_KIND_MASK) != LINUX_RTM_KIND_GET) {
+        exchange->is_dump = false; /* Those flags mean something else in a change. */
+        return type == LINUX_RTM_NEWLINK || type == LINUX_RTM_SETLINK ? change_link(exchange)
+                                                                      : -EPERM;
+    }
+    switch (type) {
     case LINUX_RTM_GETLINK:
         return answer_link(exchange);
     case LINUX_RTM_GETADDR:
