@@ -126,6 +126,16 @@ static bool is_valid_time(struct linux_timespec time)
            (time.nsec >= 0 && time.nsec < NS_PER_SEC);
 }
 
+/* Stores the time that `given` stands for, and returns the fields to set. */
+static unsigned choose_time(struct linux_timespec given, struct linux_timespec *time,
+                            unsigned field, unsigned now_field)
+{
+    if (given.nsec == LINUX_UTIME_OMIT)
+        return 0;
+    *time = given.nsec == LINUX_UTIME_NOW ? clock_realtime() : given;
+    return given.nsec == LINUX_UTIME_NOW ? field | now_field : field;
+}
+
 int vfs_set_times(struct task *task, const struct path *path, struct file *file,
                   const struct linux_timespec times[2])
 {
@@ -140,11 +150,11 @@ int vfs_set_times(struct task *task, const struct path *path, struct file *file,
     }
     if (err < 0)
         return err;
-    struct linux_timespec now = clock_realtime();
-    struct inode_attr attr = {.atime = times[0].nsec == LINUX_UTIME_NOW ? now : times[0],
-                              .mtime = times[1].nsec == LINUX_UTIME_NOW ? now : times[1]};
-    unsigned fields = (times[0].nsec == LINUX_UTIME_OMIT ? 0 : ATTR_ATIME) |
-                      (times[1].nsec == LINUX_UTIME_OMIT ? 0 : ATTR_MTIME);
+    struct inode_attr attr = {0};
+    unsigned fields = choose_time(times[0], &attr.atime, ATTR_ATIME, ATTR_ATIME_NOW) |
+                      choose_time(times[1], &attr.mtime, ATTR_MTIME, ATTR_MTIME_NOW);
+    if ((fields & ATTR_ATIME_NOW) && (fields & ATTR_MTIME_NOW))
+        attr.atime = attr.mtime;
     return apply(task, path, file, fields, &attr);
 }
 

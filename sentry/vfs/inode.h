@@ -34,6 +34,9 @@ enum attr_field {
     ATTR_SIZE = 1 << 3,
     ATTR_ATIME = 1 << 4,
     ATTR_MTIME = 1 << 5,
+    /* Beside the two above: the time is the present, so a filesystem may use a clock of its own. */
+    ATTR_ATIME_NOW = 1 << 6,
+    ATTR_MTIME_NOW = 1 << 7,
 };
 
 struct fs_usage {
