@@ -19,21 +19,6 @@ void synthetic_inode_init(struct inode *inode, struct filesystem *fs, const stru
     };
 }
 
-void synthetic_setattr(struct inode *inode, unsigned fields, const struct inode_attr *attr)
-{
-    if (fields & ATTR_MODE)
-        inode->attr.mode = inode_type(inode) | (attr->mode & ~LINUX_S_IFMT);
-    if (fields & ATTR_UID)
-        inode->attr.uid = attr->uid;
-    if (fields & ATTR_GID)
-        inode->attr.gid = attr->gid;
-    if (fields & ATTR_ATIME)
-        inode->attr.atime = attr->atime;
-    if (fields & ATTR_MTIME)
-        inode->attr.mtime = attr->mtime;
-    inode->attr.ctime = clock_realtime();
-}
-
 int synthetic_file_new(const struct file_ops *ops, struct inode *inode, uint32_t flags,
                        struct file **out)
 {

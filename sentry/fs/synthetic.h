@@ -6,8 +6,6 @@
 /* inode_init, then the attributes of a new file that root owns. */
 void synthetic_inode_init(struct inode *inode, struct filesystem *fs, const struct inode_ops *ops,
                           uint64_t ino, uint32_t mode);
-/* Stores the named fields, but for the size. */
-void synthetic_setattr(struct inode *inode, unsigned fields, const struct inode_attr *attr);
 
 /* An open file with no state of its own, and its `release`. */
 MUST_CHECK int synthetic_file_new(const struct file_ops *ops, struct inode *inode, uint32_t flags,

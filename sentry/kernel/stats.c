@@ -58,37 +58,16 @@ void stats_memory(struct memory_stats *stats)
     stats->free = stats->total - stats->kernel - stats->resident;
 }
 
-/* Never goes back, although a process that nobody waits for takes its share along. */
-struct rising_count {
-    uint64_t value, last_sum;
-};
-
-static uint64_t rise(struct rising_count *count, uint64_t sum)
-{
-    count->value += sum - MIN(sum, count->last_sum);
-    count->last_sum = sum;
-    return count->value;
-}
-
 void stats_usage(struct platform_usage *usage)
 {
-    static struct rising_count user, system, minor, major, voluntary, involuntary;
-    struct platform_usage sum = {0};
-    for (struct process *p = process_after(0); p; p = process_after(p->pid)) {
+    *usage = task_totals()->ended_usage;
+    for (struct task *task = task_after(0); task; task = task_after(task->tid)) {
+        if (!task->mm)
+            continue;
         struct platform_usage own;
-        process_usage(p, &own);
-        usage_add(&sum, &own);
-        usage_add(&sum, &p->children_usage);
+        task_usage(task, &own);
+        usage_add(usage, &own);
     }
-    *usage = (struct platform_usage){
-        .user_ns = (int64_t)rise(&user, (uint64_t)sum.user_ns),
-        .system_ns = (int64_t)rise(&system, (uint64_t)sum.system_ns),
-        .max_rss_kib = sum.max_rss_kib,
-        .minor_faults = rise(&minor, sum.minor_faults),
-        .major_faults = rise(&major, sum.major_faults),
-        .voluntary_switches = rise(&voluntary, sum.voluntary_switches),
-        .involuntary_switches = rise(&involuntary, sum.involuntary_switches),
-    };
 }
 
 static double power(double base, int64_t exponent)

@@ -284,7 +284,7 @@ static int node_setattr(UNUSED struct task *task, struct inode *inode, UNUSED st
 {
     if (fields & (ATTR_MODE | ATTR_UID | ATTR_GID))
         return -EPERM;
-    synthetic_setattr(inode, fields, attr);
+    inode_assign(inode, fields, attr);
     return 0;
 }
 

@@ -69,7 +69,7 @@ static int devpts_open(UNUSED struct task *task, struct inode *inode, uint32_t f
 static int devpts_setattr(UNUSED struct task *task, struct inode *inode, UNUSED struct file *file,
                           unsigned fields, const struct inode_attr *attr)
 {
-    synthetic_setattr(inode, fields, attr);
+    inode_assign(inode, fields, attr);
     return 0;
 }
 
