@@ -100,6 +100,8 @@ class Programs(Terminal):
         self.expect("^spinning")
         self.press("C-c")
         self.expect("^KeyboardInterrupt")
+        self.type("6 * 7")
+        self.expect("^42")
         self.expect_prompt(">>")
         self.press("C-d")
         self.expect_host_as_it_was()
