@@ -5,7 +5,7 @@ import os
 import textwrap
 import time
 
-from harness import SandboxTest, both_platforms, needs
+from harness import SandboxTest, both_platforms, needs, staged
 
 # A change on the host must show within this many seconds.
 STALENESS = 0.05
@@ -299,3 +299,11 @@ class Writable(HostTree, SandboxTest):
                 open(f"built{round}", "w").close()
                 assert os.stat("source").st_mtime_ns <= os.stat(f"built{round}").st_mtime_ns
         """)
+
+    def test_the_system_call_tests_pass_on_it(self):
+        families = "descriptor directory file_lifetime inotify locks names open read_write splice"
+        for family in families.split():
+            with self.subTest(family):
+                program = staged(f"syscall-tests/syscall-{family}")
+                options = "--read", program, "-e", f"TMPDIR={self.project}", *self.options()
+                self.succeed(self.sandbox(*options, program))
