@@ -52,6 +52,8 @@ static const char help[] =
     "\n"
     "Sandbox:\n"
     "  --timeout T                 end everything after T: 500ms, 30s, 5m, 1.5h\n"
+    "  --disk N                    room for /tmp and copy-on-write changes, such as 2GiB;\n"
+    "                              what goes to a writable host path does not count\n"
     "  --network none              loopback only, which is the default\n"
     "  --platform seccomp|ptrace   how system calls are caught; seccomp is the faster\n"
     "  --strace                    print each system call on standard error\n"

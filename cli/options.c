@@ -181,6 +181,12 @@ static void take_timeout(struct options *options, const char *value)
     options->timeout = value;
 }
 
+static void take_disk(struct options *options, const char *value)
+{
+    if (!parse_size(value, &options->disk_bytes))
+        bad_value("--disk", value, "a size above zero, such as 512m or 2GiB");
+}
+
 static void take_platform(struct options *options, const char *value)
 {
     if (strcmp(value, "seccomp") == 0)
@@ -219,6 +225,7 @@ static const struct flag flags[] = {
     {"tty", 't', SWITCH(tty)},
     {"network", .take = take_network},
     {"timeout", .take = take_timeout},
+    {"disk", .take = take_disk},
     {"platform", .take = take_platform},
     {"strace", SWITCH(strace)},
     {"quiet", 'q', SWITCH(quiet)},
@@ -229,9 +236,10 @@ static const struct flag flags[] = {
 static const struct flag *find_flag(const char *typed)
 {
     static const char *const planned[] = {
-        "--cache",    "--allow",  "--deny",       "-p",     "--publish", "--socket",  "--secret",
-        "--cpu-time", "--memory", "--pids-limit", "--cpus", "--disk",    "--io-rate", "--policy",
-        "--profile",  "--name",   "--max-output", "--from", "--audit",   "--report",
+        "--cache",      "--allow",   "--deny",     "-p",        "--publish",
+        "--socket",     "--secret",  "--cpu-time", "--memory",  "--pids-limit",
+        "--cpus",       "--io-rate", "--policy",   "--profile", "--name",
+        "--max-output", "--from",    "--audit",    "--report",
     };
     for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
         if (typed[1] == '-' ? strcmp(typed + 2, flags[i].name) == 0 : typed[1] == flags[i].letter)

@@ -34,6 +34,7 @@ struct options {
     uint32_t preserved_fds;
     const char *timeout; /* as it was typed */
     uint64_t timeout_ns;
+    uint64_t disk_bytes; /* 0 for the default */
     enum platform_choice platform;
     bool no_project, read_only, tty, strace, quiet, help;
 };

@@ -129,7 +129,8 @@ static void set_limits(const struct options *options, struct sandbox_config *san
     struct sysinfo host = {0};
     sysinfo(&host);
     sandbox->memory_bytes = (uint64_t)host.totalram * host.mem_unit;
-    sandbox->disk_bytes = sandbox->memory_bytes / DEFAULT_DISK_SHARE;
+    sandbox->disk_bytes =
+        options->disk_bytes ? options->disk_bytes : sandbox->memory_bytes / DEFAULT_DISK_SHARE;
     sandbox->pids_limit = DEFAULT_PIDS_LIMIT;
 
     for (int resource = 0; resource < LINUX_RLIM_NLIMITS; resource++) {

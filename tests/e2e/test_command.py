@@ -34,6 +34,7 @@ class Usage(SandboxTest):
             (["-qx"], "unknown option -x"),
             (["--strace=yes"], "takes no value"),
             (["--timeout", "0"], "such as 500ms"),
+            (["--disk", "lots"], "such as 512m"),
             (["--platform", "kvm"], "seccomp or ptrace"),
             (["-u", "alice"], "UID[:GID]"),
             (["-u", "4294967295"], "UID[:GID]"),
