@@ -49,11 +49,13 @@ static int keep_capabilities(void)
     static const int kept[] = {CAP_SYS_ADMIN, CAP_SYS_CHROOT};
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    /* The others stay: root would get them back from execve, and lose its death signal with that.
+     */
+    int64_t err = host_call(SYS_capget, &header, sets);
     for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
         sets[0].inheritable |= CAP_TO_MASK(kept[i]);
-    sets[0].permitted = sets[0].effective = sets[0].inheritable;
-
-    int64_t err = host_call(SYS_capset, &header, sets);
+    if (err == 0)
+        err = host_call(SYS_capset, &header, sets);
     for (size_t i = 0; i < ARRAY_SIZE(kept) && err == 0; i++)
         err = host_call(SYS_prctl, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, kept[i]);
     return (int)err;
