@@ -6,7 +6,7 @@ import textwrap
 from harness import SandboxTest, both_platforms
 
 PRELUDE = """
-import errno, mmap, os, random, stat
+import errno, mmap, os, random, stat, tempfile
 def attempt(call, *arguments):
     try:
         call(*arguments)
@@ -117,6 +117,19 @@ class SameAsNative(SandboxTest):
             print(len(seen), len(set(seen)), attempt(os.rmdir, "big"))
         """)
         self.assertEqual(output.splitlines()[0], "3500 3500 ok")
+
+    def test_a_listing_that_renames_as_it_goes_ends(self):
+        self.check("""
+            for top in ("empty", "made", tempfile.mkdtemp()):
+                os.makedirs(top, exist_ok=True)
+                for number in range(1500):
+                    put(f"{top}/{number:040}", "")
+                for count, entry in enumerate(os.scandir(top)):
+                    assert count < 100000
+                    os.rename(entry.path, f"{top}/r{count:040}")
+                print(len([os.unlink(entry) for entry in os.scandir(top)]))
+                os.rmdir(top)
+        """)
 
     def test_hard_links_stay_one_file(self):
         self.check("""

@@ -51,6 +51,19 @@ class Limits(SandboxTest):
         program = FILL + "print(until_full(lambda count: os.mknod(f'/tmp/{count}')))"
         self.assertIn(int(self.python(program, "--disk", "1m")), range(1500, 2048))
 
+    def test_all_space_comes_back(self):
+        self.write("lower", "text")
+        script = """
+            before=$(stat -fc '%f %d' /tmp)
+            for top in /tmp/top top; do
+                mkdir -p $top/a/b; seq 50000 > $top/a/f; ln $top/a/f $top/g; ln -s target $top/l
+                cp /bin/true $top/run; $top/run; mv $top/g $top/l; mkfifo $top/p; rm -r $top
+            done
+            echo more >> lower; rm lower
+            until [ "$(stat -fc '%f %d' /tmp)" = "$before" ]; do :; done; echo same
+        """
+        self.assertEqual(self.sh(script), "same\n")
+
     def test_a_directory_holds_a_hundred_thousand_entries(self):
         program = (
             "import os\n"

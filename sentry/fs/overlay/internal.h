@@ -78,6 +78,10 @@ static inline struct inode *node_source(const struct overlay_node *node)
 /* A reference to the node for `lower`, which was just found as `name` in `parent`. */
 MUST_CHECK struct overlay_node *node_for_lower(struct overlay *overlay, struct inode *lower,
                                                struct overlay_node *parent, const char *name);
+/* Notes the name that it would be anchored at, which differs after a rename on the host or through
+ * another hard link. False without memory. Blocks. */
+MUST_CHECK bool node_found_at(struct overlay_node *node, struct overlay_node *parent,
+                              const char *name);
 /* A node with no name and no lower inode. Blocks. */
 MUST_CHECK int node_create(struct task *task, struct overlay *overlay, const struct new_inode *spec,
                            struct overlay_node **out);

@@ -60,12 +60,12 @@ static int list_lower(struct task *task, struct overlay_node *node, struct overl
 static int list_merged(struct task *task, struct overlay_node *node, struct overlay_dir *dir,
                        int64_t position, struct dir_sink *sink)
 {
-    if (!node->lower) {
-        names_list(&node->names, DIR_FIRST_POSITION, position, INT64_MAX, sink);
-        return 0;
-    }
     if (position == DIR_FIRST_POSITION)
         dir->index_end = node->names.next_position;
+    if (!node->lower) {
+        names_list(&node->names, DIR_FIRST_POSITION, position, dir->index_end, sink);
+        return 0;
+    }
     int full = position < FIRST_INDEX_POSITION ? list_lower(task, node, dir, position, sink) : 0;
     if (full == 0)
         names_list(&node->names, FIRST_INDEX_POSITION, position, dir->index_end, sink);

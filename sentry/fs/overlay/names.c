@@ -38,17 +38,25 @@ static int prepare(struct inode *dir, const char *name, struct inode *child)
     int err = node_may_change(node_of(dir), name);
     if (err == 0)
         err = node_own_attr(node_of(dir));
+    if (err < 0 || !child)
+        return err;
+    if (!node_found_at(node_of(child), node_of(dir), name))
+        return -ENOMEM;
+    err = node_own_attr(node_of(child));
     if (err < 0)
         return err;
 
-    struct name_table *names = &node_of(dir)->names;
-    if (child && !names_find(names, name)) {
-        struct name_entry *entry = names_add(names, name, child);
-        if (!entry)
-            return -ENOSPC;
-        entry->flags = ENTRY_COVERS_LOWER;
-    }
-    return child ? node_own_attr(node_of(child)) : 0;
+    struct name_entry *entry = names_find(&node_of(dir)->names, name);
+    if (entry)
+        return entry->inode == child ? 0 : -ESTALE;
+    /* It is anchored at another name. A directory has only one, so the VFS's cache is behind. */
+    if (inode_is_directory(child))
+        return -ESTALE;
+    entry = names_add(&node_of(dir)->names, name, child);
+    if (!entry)
+        return -ENOSPC;
+    entry->flags = ENTRY_COVERS_LOWER;
+    return 0;
 }
 
 static struct name_entry *entry_for(struct inode *dir, const char *name)
@@ -145,8 +153,6 @@ int overlay_rename(struct task *task, struct inode *old_dir, const char *old_nam
         return err;
 
     struct name_entry *from = names_find(&node_of(old_dir)->names, old_name);
-    if (from->inode != moved)
-        return -ENOENT;
     struct name_entry *to = entry_for(new_dir, new_name);
     if (!to)
         return -ENOSPC;

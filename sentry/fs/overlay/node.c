@@ -47,10 +47,9 @@ static bool is_at_or_above(const struct overlay_node *node, const struct overlay
     return dir;
 }
 
-/* Follows a rename on the host, or a lookup through another hard link. */
-static bool set_origin(struct overlay_node *node, struct overlay_node *parent, const char *name)
+bool node_found_at(struct overlay_node *node, struct overlay_node *parent, const char *name)
 {
-    if (node->parent == parent && strcmp(node->name, name) == 0)
+    if (node->anchored || (node->parent == parent && strcmp(node->name, name) == 0))
         return true;
     if (node->inode.refs > 1 && is_at_or_above(node, parent))
         return true;
@@ -91,7 +90,7 @@ struct overlay_node *node_for_lower(struct overlay *overlay, struct inode *lower
     if (!parent) {
         node->anchored = true;
         leave_by_lower(node);
-    } else if (!node->anchored && !set_origin(node, parent, name)) {
+    } else if (!node_found_at(node, parent, name)) {
         inode_put(&node->inode);
         return NULL;
     }

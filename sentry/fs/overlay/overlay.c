@@ -53,21 +53,20 @@ bool filesystem_is_overlay(const struct filesystem *fs)
 bool overlay_changed(struct inode *root, bool (*ignored)(const char *dir_name, const char *name))
 {
     struct overlay_node *pending = node_of(root);
+    if (pending->changed)
+        return true;
     pending->next_visit = NULL;
     pending->visit_name = "";
     while (pending) {
         const struct overlay_node *node = pending;
         pending = node->next_visit;
-        if (node->changed)
-            return true;
         for (const struct name_entry *entry = names_from(&node->names, 0); entry;
              entry = names_next(entry)) {
             if (ignored(node->visit_name, entry->name))
                 continue;
-            if (entry->flags & ENTRY_CHANGED)
+            if ((entry->flags & ENTRY_CHANGED) || (entry->inode && node_of(entry->inode)->changed))
                 return true;
-            /* What is left was anchored where it was found, so it has just this one entry. */
-            if (entry->inode) {
+            if (entry->inode && inode_is_directory(entry->inode)) {
                 struct overlay_node *child = node_of(entry->inode);
                 child->next_visit = pending;
                 child->visit_name = entry->name;

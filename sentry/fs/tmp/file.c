@@ -198,10 +198,21 @@ static const struct file_ops tmp_file_ops = {
     .release = tmp_file_release,
 };
 
+/* A listing leaves out what is added after it began, so that one which adds or renames as it goes
+ * comes to an end. */
+struct tmp_dir {
+    struct file file;
+    int64_t end;
+};
+
 static int tmp_readdir(UNUSED struct task *task, struct file *file, int64_t position,
                        struct dir_sink *sink)
 {
-    names_list(&tmp_inode_of(file->inode)->names, DIR_FIRST_POSITION, position, INT64_MAX, sink);
+    struct tmp_dir *dir = container_of(file, struct tmp_dir, file);
+    const struct name_table *names = &tmp_inode_of(file->inode)->names;
+    if (position == DIR_FIRST_POSITION || dir->end == 0)
+        dir->end = names->next_position;
+    names_list(names, DIR_FIRST_POSITION, position, dir->end, sink);
     attr_file_accessed(file);
     return 0;
 }
@@ -223,7 +234,7 @@ int tmp_open(UNUSED struct task *task, struct inode *inode, uint32_t flags, stru
     bool is_dir = inode_is_directory(inode);
     if (!is_dir && !inode_is_regular(inode))
         return -ENXIO;
-    struct file *file = MEM_NEW(struct file);
+    struct file *file = mem_zalloc(is_dir ? sizeof(struct tmp_dir) : sizeof(*file));
     if (!file)
         return -ENOMEM;
     file_init(file, is_dir ? &tmp_dir_ops : &tmp_file_ops, inode, flags);

@@ -75,8 +75,11 @@ static bool chunk_grow(struct chunk *chunk, size_t needed)
     if (needed <= chunk->capacity)
         return true;
     /* A file that has filled one chunk will probably fill the next. */
-    size_t capacity = chunk->start ? MAX(needed, 4 * chunk->capacity) : 2 * chunk->capacity;
-    capacity = MIN(MAX(capacity, needed), CHUNK_BYTES);
+    const struct chunk *previous = chunk_of(tree_prev(&chunk->node));
+    size_t capacity =
+        previous && previous->length == CHUNK_BYTES && previous->start + CHUNK_BYTES == chunk->start
+            ? CHUNK_BYTES
+            : MIN(MAX(2 * chunk->capacity, needed), CHUNK_BYTES);
     char *bytes = mem_realloc(chunk->bytes, capacity);
     if (!bytes)
         return false;
