@@ -5,6 +5,11 @@
 
 #include "files.h"
 
+#ifndef F_CREATED_QUERY
+#define F_DUPFD_QUERY 1027
+#define F_CREATED_QUERY 1028
+#endif
+
 TEST(close_works_once)
 {
     int fd = open_with("a", "");
@@ -95,6 +100,21 @@ TEST(fcntl_refuses_what_does_not_apply)
     assert_ok(close(fd));
 }
 
+TEST(fcntl_tells_of_creation_and_of_duplicates)
+{
+    int first = open_with("a", "");
+    int second = open_with("a", "");
+    int created = fcntl(first, F_CREATED_QUERY);
+    if (created < 0 && errno == EINVAL)
+        skip(); /* Linux has it from 6.12. */
+    assert_int_equal(created, 1);
+    assert_int_equal(fcntl(second, F_CREATED_QUERY), 0);
+    assert_int_equal(fcntl(first, F_DUPFD_QUERY, second), 0);
+    assert_ok(dup2(first, second));
+    assert_int_equal(fcntl(first, F_DUPFD_QUERY, second), 1);
+    assert_ok(close(first) | close(second));
+}
+
 TEST(ioctls_of_any_file)
 {
     int fd = open_with("a", "12345");
@@ -127,6 +147,7 @@ int main(void)
         SCRATCH_TEST(numbers_stay_under_the_limit),
         SCRATCH_TEST(close_range_closes_or_marks),
         SCRATCH_TEST(fcntl_refuses_what_does_not_apply),
+        SCRATCH_TEST(fcntl_tells_of_creation_and_of_duplicates),
         SCRATCH_TEST(ioctls_of_any_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

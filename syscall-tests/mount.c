@@ -93,6 +93,16 @@ TEST(busy_mount_can_only_be_detached)
     assert_ok(close(fd));
 }
 
+TEST(mount_expires_only_if_unused_since_it_was_marked)
+{
+    mount_tmpfs("dir", 0, NULL);
+    assert_fails(umount2("dir", MNT_EXPIRE | MNT_DETACH), EINVAL);
+    assert_fails(umount2("dir", MNT_EXPIRE), EAGAIN);
+    assert_ok(access("dir", F_OK));
+    assert_fails(umount2("dir", MNT_EXPIRE), EAGAIN);
+    assert_ok(umount2("dir", MNT_EXPIRE));
+}
+
 TEST(bind_shows_a_tree_or_a_file_elsewhere)
 {
     mount_tmpfs("top", 0, NULL);
@@ -171,6 +181,7 @@ int main(void)
         SCRATCH_TEST(bad_requests_are_refused),
         SCRATCH_TEST(read_only_mount_refuses_every_change),
         SCRATCH_TEST(busy_mount_can_only_be_detached),
+        SCRATCH_TEST(mount_expires_only_if_unused_since_it_was_marked),
         SCRATCH_TEST(bind_shows_a_tree_or_a_file_elsewhere),
         SCRATCH_TEST(directory_moved_out_of_a_bind_does_not_lead_out),
         SCRATCH_TEST(mount_moves_but_not_into_itself),

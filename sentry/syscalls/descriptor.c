@@ -112,6 +112,8 @@ SYSCALL(fcntl)
         return fd_install_from(task, file, arg_i32(args, 2), command == LINUX_F_DUPFD_CLOEXEC);
     case LINUX_F_DUPFD_QUERY:
         return is_same_file(task, file, arg_i32(args, 2));
+    case LINUX_F_CREATED_QUERY:
+        return file->created;
     case LINUX_F_GETFD:
         return fdtable_is_cloexec(task->fds, fd) ? LINUX_FD_CLOEXEC : 0;
     case LINUX_F_SETFD:

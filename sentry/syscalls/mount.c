@@ -157,8 +157,11 @@ SYSCALL(mount)
         return -EINVAL;
     if (!cred_capable(task->cred, LINUX_CAP_SYS_ADMIN))
         return -EPERM;
-    if (flags & LINUX_MS_REMOUNT)
-        return mount_change_flags(&where, flags);
+    if (flags & LINUX_MS_REMOUNT) {
+        /* No filesystem here can change its options once it is made. */
+        bool has_options = request->options[0] && !(flags & LINUX_MS_BIND);
+        return has_options ? -EINVAL : mount_change_flags(&where, flags);
+    }
     if ((flags & PROPAGATION_FLAGS) && !(flags & LINUX_MS_BIND))
         return change_propagation(&where, flags);
     if (flags & (LINUX_MS_BIND | LINUX_MS_MOVE))

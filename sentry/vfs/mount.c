@@ -48,6 +48,7 @@ static struct mount *mount_new(struct dentry *root, const char *source, uint32_t
 
 void mount_put(struct mount *mount)
 {
+    mount->expiring = false;
     if (--mount->refs > 0)
         return;
     struct filesystem *fs = filesystem_of(mount);
@@ -300,7 +301,7 @@ int mount_change_flags(const struct path *path, uint32_t flags)
     return 0;
 }
 
-int mount_remove(const struct path *path, int umount_flags)
+int mount_remove(struct path *path, int umount_flags)
 {
     struct mount *mount = path->mount;
     if (!is_removable(path))
@@ -312,6 +313,7 @@ int mount_remove(const struct path *path, int umount_flags)
     if (mount->refs > 2 && !(umount_flags & LINUX_MNT_DETACH))
         return -EBUSY;
     if (expire && !mount->expiring) {
+        path_cleanup(path); /* Any later use clears the mark. */
         mount->expiring = true;
         return -EAGAIN;
     }

@@ -21,7 +21,7 @@ struct mount {
     uint32_t flags, locked_flags;
     bool locked;
     bool attached;
-    bool expiring;    /* MNT_EXPIRE has marked it */
+    bool expiring;    /* MNT_EXPIRE has marked it, and nothing has used it since */
     unsigned writers; /* regular files open for writing through it */
     struct dentry *root;
     struct path point; /* what it covers; zeroed for the first mount and for a detached one */
@@ -90,4 +90,5 @@ MUST_CHECK int mount_bind(const struct path *where, const struct path *from, boo
 MUST_CHECK int mount_move(const struct path *where, const struct path *from);
 /* With MS_BIND in `flags` it changes one mount, else the filesystem too. */
 MUST_CHECK int mount_change_flags(const struct path *path, uint32_t flags);
-MUST_CHECK int mount_remove(const struct path *path, int umount_flags);
+/* May drop `path`. */
+MUST_CHECK int mount_remove(struct path *path, int umount_flags);

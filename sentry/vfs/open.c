@@ -168,6 +168,15 @@ static int open_unnamed(struct task *task, const struct path *dir, uint32_t flag
     return open_checked(task, &(struct path){dir->mount, dentry}, flags & ~LINUX_O_TRUNC, out);
 }
 
+static int open_created(struct task *task, const struct path *path, uint32_t flags,
+                        struct file **out)
+{
+    int err = open_checked(task, path, flags & ~LINUX_O_TRUNC, out);
+    if (err == 0)
+        (*out)->created = true;
+    return err;
+}
+
 /* Makes the last component unless it exists; gives -EEXIST then. */
 static int create_missing(struct walk *walk, uint32_t flags, uint32_t mode)
 {
@@ -185,7 +194,7 @@ static int open_or_create(struct walk *walk, uint32_t flags, uint32_t mode, stru
     for (int races = 0; result == 0;) {
         result = create_missing(walk, flags, mode);
         if (result == 0)
-            return open_checked(walk->task, &walk->at, flags & ~LINUX_O_TRUNC, out);
+            return open_created(walk->task, &walk->at, flags, out);
         if (result != -EEXIST || (flags & LINUX_O_EXCL))
             return result;
         result = walk_last(walk);
