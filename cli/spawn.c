@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdalign.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,6 +90,18 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* Our programs hold every guest's descriptors, and reserve large sparse files and mappings. The
+ * user's soft limits still bind the guest, since the sentry applies them. */
+static void raise_soft_limits(void)
+{
+    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS};
+    for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) == 0 && limit.rlim_cur < limit.rlim_max)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    }
+}
+
 static int prepare_child(const struct child *child)
 {
     if (setsid() < 0)
@@ -102,6 +115,7 @@ static int prepare_child(const struct child *child)
     if (err == 0 && child->spawn->dies_with_parent)
         err = (int)host_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
     reset_signals();
+    raise_soft_limits();
     return err < 0 ? err : arrange_descriptors(child->spawn);
 }
 

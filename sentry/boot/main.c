@@ -41,9 +41,13 @@ static void tune_process(void)
         fcntl(fd, F_SETFD, FD_CLOEXEC); /* None of them is for the zygote. */
 
     setrlimit(RLIMIT_CORE, &(struct rlimit){CORE_LIMIT_BYTES, CORE_LIMIT_BYTES});
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static const char *advice_for(int err)
+{
+    if (err == -EFBIG || err == -ENOMEM)
+        return "lift any `ulimit -f` or `ulimit -v` on Stockade itself, and use --ulimit instead";
+    return "run `stockade doctor`";
 }
 
 static enum platform_kind start_platform(const struct boot *boot, uint32_t facts)
@@ -64,8 +68,9 @@ static enum platform_kind start_platform(const struct boot *boot, uint32_t facts
         err = platform_start(kind, boot->stub, &services, &step);
     }
     if (err < 0)
-        log_fatal("cannot start the %s platform (%s): %s; run `stockade doctor`",
-                  kind == PLATFORM_PTRACE ? "ptrace" : "seccomp", step, error_text(err));
+        log_fatal("cannot start the %s platform (%s): %s; %s",
+                  kind == PLATFORM_PTRACE ? "ptrace" : "seccomp", step, error_text(err),
+                  advice_for(err));
     host_close(boot->stub);
     return kind;
 }

@@ -130,6 +130,12 @@ class Process(SandboxTest):
         output = self.sh("pwd; uname -n; umask; ulimit -Sn; ulimit -Hn", *options, umask=0o027)
         self.assertEqual(output.split(), [f"{self.project}/sub", "box", "0027", "64", "128"])
 
+    def test_the_users_soft_limits_bind_the_guest_and_not_the_sandbox(self):
+        command = self.command("bash", "-c", "ulimit -f; ulimit -v; ulimit -n")
+        script = 'ulimit -S -f 100 -v 500000 -n 32; exec "$@"'
+        output = self.succeed(self.native("bash", "-c", script, "bash", *command))
+        self.assertEqual(output.split(), ["100", "500000", "32"])
+
     def test_preserved_descriptors(self):
         command = self.command("--preserve-fds", "1", "sh", "-c", "echo a >&3; ls /proc/$$/fd")
         output = self.succeed(self.native("sh", "-c", '"$@" 3>three 4>four', "sh", *command))
