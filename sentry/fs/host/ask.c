@@ -94,7 +94,7 @@ int64_t host_ask(struct host_inode *inode, struct host_inode *other_dir, struct 
         query->request.expected = inode->id;
 
     /* Paths are spelled and answers taken in under the lock, so both follow the host's order. */
-    struct gofer_lane *lane = host_is_slow(inode) ? &fs->lane : NULL;
+    struct gofer_lane *lane = host_is_slow(inode) || query->enters_slow_mount ? &fs->lane : NULL;
     if (op == GOFER_SYNC)
         lane = &flush_lane;
     AUTO(mutex) UNUSED struct mutex *guard = lane ? mutex_locked(&lane->lock) : NULL;

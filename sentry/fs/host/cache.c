@@ -149,6 +149,7 @@ int host_name_set(struct host_inode *dir, const char *text, struct host_inode *i
 
     name_unlink(name);
     name->inode = inode;
+    dir->holds_slow_mount |= inode && host_is_slow(inode);
     name->valid_until_ns = as_of_ns + HOST_VALID_NS;
     if (inode)
         list_prepend(&inode->names, &name->link);

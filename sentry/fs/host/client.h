@@ -16,6 +16,7 @@ struct gofer_query {
     const void *data;
     size_t data_length;
     const struct host_fd *sent;
+    bool enters_slow_mount; /* for host_ask */
 };
 
 /* Declare it with GOFER_ANSWER. */

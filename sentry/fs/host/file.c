@@ -193,23 +193,31 @@ int gofer_test_lock(struct host_fd *target, int *type, int64_t *start, int64_t *
     return 0;
 }
 
+/* A slow filesystem flushes a file when it is closed. */
+static void drop_descriptor(struct host_fd *host, enum host_pace pace)
+{
+    if (pace == HOST_PACE_SLOW && host->refs == 1)
+        HOST_CALL_PACED(pace, SYS_close, fd_take(&host->fd));
+    host_fd_put(host);
+}
+
 static void host_file_release(struct file *base)
 {
     struct host_file *file = host_file_of(base);
     struct host_inode *inode = host_inode_of(base->inode);
     bool closes_writer = file_writable(base);
     list_remove(&file->link);
-    host_fd_put(file->host);
-    mem_free(file);
     /* Files of a writable tree come and go, and a descriptor would hold on to their space. */
-    if (list_empty(&inode->files) && hostfs_of(inode)->writable) {
+    if (list_empty(&inode->files) && (hostfs_of(inode)->writable || host_is_slow(inode))) {
         host_cool(inode);
         if (inode->inode.attr.nlink == 0)
             host_inode_forget(inode);
         closes_writer |= inode->lock_target != NULL;
         if (inode->lock_target)
-            host_fd_put(TAKE(inode->lock_target));
+            drop_descriptor(TAKE(inode->lock_target), pace_of(base));
     }
+    drop_descriptor(file->host, pace_of(base));
+    mem_free(file);
     if (closes_writer)
         host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
 }

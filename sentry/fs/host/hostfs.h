@@ -30,6 +30,7 @@ struct host_inode {
     uint64_t birth;
     uint32_t flags; /* GOFER_ATTR_* */
     bool is_hashed;
+    bool holds_slow_mount; /* so that looking at its entries may be slow */
     struct hash_node by_id;
     struct list names;  /* of host_name.link, the likeliest first; a directory has at most one */
     struct list recent; /* while in this list, the cache holds a reference */

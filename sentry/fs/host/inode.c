@@ -65,11 +65,15 @@ static void settle_name(struct host_inode *dir, const char *name, struct host_in
         host_name_expire(dir, name);
 }
 
-static void lose_link(struct host_inode *inode)
+/* Not every host filesystem describes a file that has just lost a name, or does it right. */
+static void lose_link(struct host_inode *inode, const struct gofer_answer *answer)
 {
+    struct inode_attr *attr = &inode->inode.attr;
     if (inode_is_directory(&inode->inode))
-        inode->inode.attr.nlink = 0; /* Not every host filesystem says so. */
-    if (inode->inode.attr.nlink == 0)
+        attr->nlink = 0;
+    else if (inode->inode.attr_valid_until_ns != answer->as_of_ns + HOST_VALID_NS && attr->nlink)
+        attr->nlink--;
+    if (attr->nlink == 0)
         host_inode_forget(inode);
 }
 
@@ -128,7 +132,7 @@ static int host_remove(UNUSED struct task *task, struct inode *dir_base, const c
     int err = ask_and_absorb(dir, NULL, &query, &answer);
     settle_name(dir, name, NULL, err, &answer);
     if (err == 0)
-        lose_link(victim);
+        lose_link(victim, &answer);
     host_drop_echoes(hostfs_of(dir), &(struct host_change){.inodes = {victim}, .names = {name}});
     return err;
 }
@@ -150,7 +154,7 @@ static int host_rename(UNUSED struct task *task, struct inode *old_base, const c
     if (flags & LINUX_RENAME_EXCHANGE)
         settle_name(old_dir, old_name, replaced, err, &answer);
     else if (err == 0 && replaced)
-        lose_link(replaced);
+        lose_link(replaced, &answer);
     host_drop_echoes(hostfs_of(old_dir), &(struct host_change){.inodes = {moved, replaced},
                                                                .names = {old_name, new_name}});
     return err;
@@ -174,6 +178,8 @@ static int host_setattr(UNUSED struct task *task, struct inode *base, struct fil
         if (err != -EBADF && (err < 0 || !(fields &= ~ATTR_SIZE)))
             return err;
     }
+    /* The host stamps files from a clock that lags ours, and lets any writer ask for that time. */
+    const struct linux_timespec now = {.nsec = LINUX_UTIME_NOW};
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_SETATTR,
                                             .flags = (fields & ATTR_MODE ? GOFER_SET_MODE : 0) |
@@ -182,8 +188,8 @@ static int host_setattr(UNUSED struct task *task, struct inode *base, struct fil
                                                      (fields & ATTR_MTIME ? GOFER_SET_MTIME : 0),
                                             .mode = attr->mode & ~LINUX_S_IFMT,
                                             .length = attr->size,
-                                            .atime = attr->atime,
-                                            .mtime = attr->mtime}};
+                                            .atime = fields & ATTR_ATIME_NOW ? now : attr->atime,
+                                            .mtime = fields & ATTR_MTIME_NOW ? now : attr->mtime}};
     int err = ask_and_absorb(inode, NULL, &query, &answer);
     if (!inode->is_hashed) /* Then the answer has not found it. */
         base->attr_valid_until_ns = 0;

@@ -34,7 +34,7 @@ static bool can_afford_attrs(const struct host_inode *dir)
 {
     int64_t entries = dir->listing ? (int64_t)dir->listing->count
                                    : dir->inode.attr.size / DIRECTORY_BYTES_PER_ENTRY;
-    return attr_credit > entries && !host_is_slow(dir);
+    return attr_credit > entries && !host_is_slow(dir) && !dir->holds_slow_mount;
 }
 
 static int list_afresh(struct host_inode *dir, bool with_attrs)
@@ -169,6 +169,23 @@ static bool join_components(const struct lookup *lookup, char path[LINUX_PATH_MA
     return !*rest;
 }
 
+/* Where `path` first enters a mount that is known to be slow, or NULL. */
+static char *find_slow_step(const struct host_inode *dir, char *path)
+{
+    for (char *step = path; dir && step;) {
+        char *end = strchrnul(step, '/');
+        char separator = *end;
+        *end = '\0';
+        const struct host_name *name = host_name_find(dir, step);
+        *end = separator;
+        dir = name ? name->inode : NULL;
+        if (dir && host_is_slow(dir))
+            return step;
+        step = separator ? end + 1 : NULL;
+    }
+    return NULL;
+}
+
 /* Caches each step of a walk along `path`, which it takes apart. */
 static int take_in_walk(struct host_inode *dir, char *path, int result, struct gofer_answer *answer)
 {
@@ -193,9 +210,15 @@ static int walk(struct host_inode *dir, struct lookup *lookup)
 {
     char path[LINUX_PATH_MAX];
     bool opens = join_components(lookup, path) && lookup->will_open;
+    char *slow_step = find_slow_step(dir, path);
+    if (slow_step && slow_step != path) {
+        slow_step[-1] = '\0';
+        opens = false;
+    }
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_WALK, .flags = opens ? GOFER_AND_OPEN : 0},
-                                .texts[GOFER_NAME] = path};
+                                .texts[GOFER_NAME] = path,
+                                .enters_slow_mount = slow_step == path};
     int result = (int)host_ask(dir, NULL, &query, &answer);
     if (result == -ESTALE)
         return give(lookup, NULL, 0);
