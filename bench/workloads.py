@@ -77,7 +77,13 @@ WORKLOADS = [
 ]
 
 # The larger size of each kind of object. It is compared with a tenth as many.
-SCALES = {"files": 100_000, "epoll": 10_000, "threads": 2_000, "processes": 1_000, "mappings": 50_000}
+SCALES = {
+    "files": 100_000,
+    "epoll": 10_000,
+    "threads": 2_000,
+    "processes": 1_000,
+    "mappings": 50_000,
+}
 
 
 def scaled(kind: str, count: int) -> Workload:

@@ -2,7 +2,10 @@
 #include <dirent.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <sys/auxv.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -11,6 +14,7 @@
 #include <sys/vfs.h>
 #include <time.h>
 
+#include "abi/procfs.h"
 #include "files.h"
 #include "isolated.h"
 
@@ -271,6 +275,59 @@ CHILD_TEST(maps_show_mappings_and_what_is_resident)
     assert_true(number_after("/proc/self/statm", " ") > (long)size / PAGE / 2);
 }
 
+CHILD_TEST(pagemap_tells_which_pages_are_present)
+{
+    uint64_t entries[7];
+    char *pages = mmap(NULL, 7 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pages[PAGE] = pages[2 * PAGE] = pages[6 * PAGE] = 1;
+    int fd = must_open("/proc/self/pagemap", O_RDONLY);
+    assert_int_equal(pread(fd, entries, sizeof(entries), (off_t)pages / PAGE * 8), sizeof(entries));
+    for (int i = 0; i < 7; i++)
+        assert_int_equal(entries[i] >> 63, i == 1 || i == 2 || i == 6);
+    assert_fails(pread(fd, entries, 4, 0), EINVAL);
+    assert_int_equal(pread(fd, entries, 8, (off_t)1 << 60), 0);
+}
+
+/* Linux has the request from 6.11 on. */
+static bool has_map_queries(void)
+{
+    struct utsname names;
+    assert_ok(uname(&names));
+    return strverscmp(names.release, "6.11") >= 0;
+}
+
+CHILD_TEST_IF(has_map_queries(), a_mapping_can_be_looked_up_by_address)
+{
+    char name[32];
+    int fd = must_open("/proc/self/maps", O_RDONLY);
+    struct linux_procmap_query query = {.size = sizeof(query),
+                                        .query_addr = (uintptr_t)name,
+                                        .vma_name_addr = (uintptr_t)name,
+                                        .vma_name_size = sizeof(name)};
+    assert_ok(ioctl(fd, LINUX_PROCMAP_QUERY, &query));
+    assert_string_equal(name, "[stack]");
+    assert_in_range((uintptr_t)name, query.vma_start, query.vma_end);
+    assert_int_equal(query.vma_flags, PROT_READ | PROT_WRITE);
+
+    query = (struct linux_procmap_query){.size = sizeof(query)};
+    assert_fails(ioctl(fd, LINUX_PROCMAP_QUERY, &query), ENOENT);
+    query.query_flags = LINUX_PROCMAP_QUERY_COVERING_OR_NEXT_VMA | PROT_EXEC;
+    assert_ok(ioctl(fd, LINUX_PROCMAP_QUERY, &query));
+    assert_int_equal(query.vma_flags, PROT_READ | PROT_EXEC);
+    query.size = 8;
+    assert_fails(ioctl(fd, LINUX_PROCMAP_QUERY, &query), EINVAL);
+    assert_fails(ioctl(fd, LINUX_PROCMAP_QUERY, BAD_POINTER), EFAULT);
+}
+
+CHILD_TEST(epoll_takes_the_mounts_but_not_the_maps)
+{
+    int set = epoll_create1(0);
+    struct epoll_event event = {.events = EPOLLPRI};
+    assert_ok(epoll_ctl(set, EPOLL_CTL_ADD, must_open("/proc/self/mountinfo", O_RDONLY), &event));
+    assert_fails(epoll_ctl(set, EPOLL_CTL_ADD, must_open("/proc/self/maps", O_RDONLY), &event),
+                 EPERM);
+}
+
 CHILD_TEST(mem_reaches_through_protections)
 {
     char *page = mmap(NULL, 2 * PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -359,6 +416,9 @@ int main(void)
         cmocka_unit_test(descriptors_lead_to_their_files),
         cmocka_unit_test(arguments_come_from_the_live_memory),
         cmocka_unit_test(maps_show_mappings_and_what_is_resident),
+        cmocka_unit_test(pagemap_tells_which_pages_are_present),
+        cmocka_unit_test(a_mapping_can_be_looked_up_by_address),
+        cmocka_unit_test(epoll_takes_the_mounts_but_not_the_maps),
         cmocka_unit_test(mem_reaches_through_protections),
         cmocka_unit_test(a_process_that_is_not_dumpable_is_private),
         cmocka_unit_test(limits_and_the_oom_adjustment_follow_changes),

@@ -6,9 +6,9 @@
 #include "sentry/kernel/task.h"
 #include "sentry/mm/mm.h"
 
-/* Counting resident memory visits every process, and libc asks before each large qsort. So a count
- * is good for this many times as long as it took. */
-#define RESIDENT_REUSE_FACTOR 20
+/* Counting resident memory visits every process, so a count is good for at least this many times
+ * as long as it took. */
+#define RESIDENT_REUSE_FACTOR 4
 #define LOAD_PERIOD_NS (5 * NS_PER_SEC)
 
 int64_t stats_uptime_ns(void)
@@ -26,12 +26,22 @@ int64_t stats_since_boot_ns(int64_t monotonic_ns)
     return monotonic_ns + suspended_ns;
 }
 
-static uint64_t resident_bytes(void)
+static uint64_t anonymous_bytes(struct mm *mm)
+{
+    uint64_t sum = 0;
+    struct mm_region region = {0};
+    while (mm_region_from(mm, region.end, &region))
+        if (!region.file)
+            sum += mm_resident(mm, region.start, region.end);
+    return sum;
+}
+
+static uint64_t resident_bytes(int64_t max_age_ns)
 {
     static uint64_t last;
-    static int64_t valid_until_ns;
-    int64_t start_ns = host_monotonic_ns();
-    if (start_ns < valid_until_ns)
+    static int64_t counted_ns, took_ns; /* the first counts from the sandbox's start */
+    int64_t start_ns = host_monotonic_ns() - clock_boot_ns();
+    if (start_ns - counted_ns < MAX(max_age_ns, took_ns * RESIDENT_REUSE_FACTOR))
         return last;
 
     uint64_t total = 0;
@@ -41,21 +51,31 @@ static uint64_t resident_bytes(void)
         if (!process->leader->mm)
             continue;
         AUTO(mm) struct mm *mm = mm_get(process->leader->mm);
-        total += mm_resident(mm, 0, UINT64_MAX);
+        total += anonymous_bytes(mm);
     }
-    int64_t end_ns = host_monotonic_ns();
-    valid_until_ns = end_ns + (end_ns - start_ns) * RESIDENT_REUSE_FACTOR;
+    counted_ns = host_monotonic_ns() - clock_boot_ns();
+    took_ns = counted_ns - start_ns;
     last = total;
     return total;
 }
 
-void stats_memory(struct memory_stats *stats)
+static void fill_memory(struct memory_stats *stats, int64_t max_age_ns)
 {
-    uint64_t resident = resident_bytes(), kernel = mem_in_use();
+    uint64_t resident = resident_bytes(max_age_ns), kernel = mem_in_use();
     stats->total = sandbox_config()->memory_bytes;
     stats->kernel = MIN(kernel, stats->total);
     stats->resident = MIN(resident, stats->total - stats->kernel);
     stats->free = stats->total - stats->kernel - stats->resident;
+}
+
+void stats_memory_now(struct memory_stats *stats)
+{
+    fill_memory(stats, 0);
+}
+
+void stats_memory(struct memory_stats *stats)
+{
+    fill_memory(stats, NS_PER_SEC);
 }
 
 void stats_usage(struct platform_usage *usage)

@@ -13,10 +13,12 @@ int64_t stats_since_boot_ns(int64_t monotonic_ns);
 
 struct memory_stats {
     uint64_t total, free; /* bytes */
-    uint64_t resident;    /* in guest address spaces */
+    uint64_t resident;    /* the guests' anonymous pages */
     uint64_t kernel;      /* the sentry's heap */
 };
-/* Blocks. */
+/* Both block. The second may be a second behind: libc calls sysinfo before a large qsort, only to
+ * learn the total, and a short job must not pay for a count. */
+void stats_memory_now(struct memory_stats *stats);
 void stats_memory(struct memory_stats *stats);
 
 /* Of every task that has ever run. */

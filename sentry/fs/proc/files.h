@@ -3,6 +3,8 @@
 
 #include "sentry/fs/proc/node.h"
 
+struct mm_region;
+
 #define CPU_MASK_WORDS ARRAY_SIZE(platform_info()->cpus)
 
 static inline uint64_t proc_ticks(int64_t ns)
@@ -21,7 +23,8 @@ int proc_show_statm(const struct proc_request *request);
 int proc_show_status(const struct proc_request *request);
 int proc_show_limits(const struct proc_request *request);
 
-/* memory.c */
+/* memory.c. The first appends nothing for a mapping without a name. */
+void proc_region_name(struct task *viewer, const struct mm_region *region, struct buffer *out);
 int proc_show_cmdline(const struct proc_request *request);
 int proc_show_environ(const struct proc_request *request);
 int proc_show_auxv(const struct proc_request *request);
@@ -30,6 +33,20 @@ int proc_show_smaps(const struct proc_request *request);
 int proc_show_smaps_rollup(const struct proc_request *request);
 int proc_open_mem(const struct proc_request *request, struct inode *inode, uint32_t flags,
                   struct file **out);
+
+/* The host tells only which pages are resident. Those of files count as shared and clean, and the
+ * rest as private and dirty. */
+struct residency {
+    uint64_t in_files, anonymous, locked;
+};
+
+/* Blocks, after which the region's pointers are stale. */
+void proc_add_residency(struct residency *sum, struct mm *mm, const struct mm_region *region);
+
+/* map_query.c */
+int proc_maps_ioctl(const struct proc_request *request, uint32_t command, guest_addr argument);
+int proc_open_pagemap(const struct proc_request *request, struct inode *inode, uint32_t flags,
+                      struct file **out);
 
 /* descriptors.c: the children of fd and fdinfo. */
 bool proc_next_fd(const struct proc_request *request, uint64_t from, struct proc_child *child);

@@ -64,6 +64,14 @@ int proc_show_auxv(const struct proc_request *request)
     return 0;
 }
 
+void proc_region_name(struct task *viewer, const struct mm_region *region, struct buffer *out)
+{
+    if (region->name)
+        buffer_puts(out, region->name);
+    else if (region->file)
+        path_format(viewer, &region->file->path, out);
+}
+
 static void print_region(const struct proc_request *request, const struct mm_region *region)
 {
     struct buffer *out = request->out;
@@ -78,9 +86,8 @@ static void print_region(const struct proc_request *request, const struct mm_reg
                   inode ? inode->attr.ino : 0);
 
     AUTO(buffer) struct buffer path = {0};
-    if (region->file)
-        path_format(request->caller, &region->file->path, &path);
-    const char *name = region->name ? region->name : path.data;
+    proc_region_name(request->caller, region, &path);
+    const char *name = path.data;
     if (name)
         buffer_printf(out, "%*s", MAX(MAPS_NAME_COLUMN - (int)(out->length - line_start), 1), "");
     while (name && *name) {
@@ -102,14 +109,7 @@ int proc_show_maps(const struct proc_request *request)
     return 0;
 }
 
-/* The host tells only which pages are resident. Those of files count as shared and clean, and the
- * rest as private and dirty. */
-struct residency {
-    uint64_t in_files, anonymous, locked;
-};
-
-/* Blocks, after which the region's pointers are stale. */
-static void add_residency(struct residency *sum, struct mm *mm, const struct mm_region *region)
+void proc_add_residency(struct residency *sum, struct mm *mm, const struct mm_region *region)
 {
     uint64_t *kind = region->file ? &sum->in_files : &sum->anonymous;
     uint64_t bytes = mm_resident(mm, region->start, region->end);
@@ -171,7 +171,7 @@ int proc_show_smaps(const struct proc_request *request)
     while (request->mm && !out->failed && mm_region_from(request->mm, region.end, &region)) {
         struct residency pages = {0};
         print_region(request, &region);
-        add_residency(&pages, request->mm, &region);
+        proc_add_residency(&pages, request->mm, &region);
         proc_print_kib(out, "Size:", SMAPS_WIDTH, region.end - region.start);
         proc_print_kib(out, "KernelPageSize:", SMAPS_WIDTH, PAGE_BYTES);
         proc_print_kib(out, "MMUPageSize:", SMAPS_WIDTH, PAGE_BYTES);
@@ -189,7 +189,7 @@ int proc_show_smaps_rollup(const struct proc_request *request)
     whole = (struct mm_region){.start = whole.start, .name = "[rollup]"};
     struct residency pages = {0};
     while (mm_region_from(request->mm, whole.end, &region)) {
-        add_residency(&pages, request->mm, &region);
+        proc_add_residency(&pages, request->mm, &region);
         whole.end = region.end;
     }
     print_region(request, &whole);

@@ -50,24 +50,27 @@ bool proc_may_inspect(const struct proc_request *request)
     return cred_may_inspect(request->caller, request->target, false);
 }
 
-/* proc_request_init and the entry's access check, for operations on names. */
+int proc_request_checked(struct proc_request *request, struct task *caller,
+                         const struct proc_node *node)
+{
+    int err = proc_request_init(request, caller, node);
+    return err == 0 && node->entry->private && !proc_may_inspect(request) ? -EACCES : err;
+}
+
+/* The names of a process that has been reaped do not exist. */
 static int request_with_access(struct proc_request *request, struct task *caller,
                                const struct proc_node *node)
 {
-    if (proc_request_init(request, caller, node) < 0)
-        return -ENOENT;
-    return node->entry->private && !proc_may_inspect(request) ? -EACCES : 0;
+    int err = proc_request_checked(request, caller, node);
+    return err == -ESRCH ? -ENOENT : err;
 }
 
 int proc_show(struct task *caller, const struct proc_node *node, struct buffer *out)
 {
     AUTO(proc_request) struct proc_request request = {.out = out};
-    int err = proc_request_init(&request, caller, node);
+    int err = proc_request_checked(&request, caller, node);
     if (err < 0)
         return err;
-    /* Checked at each read, since the target may have executed a privileged program. */
-    if (node->entry->private && !proc_may_inspect(&request))
-        return -EACCES;
     if (node->entry->text)
         buffer_puts(out, node->entry->text);
     else if (node->entry->print)

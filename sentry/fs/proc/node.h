@@ -34,6 +34,7 @@ struct proc_entry {
     uint32_t mode;
     bool private;                   /* only for callers that may inspect the target */
     bool open_to_self;              /* the target's own threads pass the mode check */
+    bool pollable;                  /* epoll takes it, though it is under /proc/PID */
     bool process_only, thread_only; /* only outside task/TID; only under it */
 
     /* A file's text or a link's target is one of these three. They may block. */
@@ -42,6 +43,8 @@ struct proc_entry {
     int (*show)(const struct proc_request *request);
     /* Takes one write, with a NUL after it. */
     int (*store)(const struct proc_request *request, const char *text);
+    /* Optional, for a text file. */
+    int (*ioctl)(const struct proc_request *request, uint32_t command, guest_addr argument);
     /* For a file that is not text. */
     int (*open)(const struct proc_request *request, struct inode *inode, uint32_t flags,
                 struct file **out);
@@ -92,6 +95,10 @@ MUST_CHECK int proc_tree_new(const char *type, uint64_t magic, const struct proc
 /* Fills a zeroed request; -ESRCH if the target has been reaped. Declare it AUTO(proc_request). */
 MUST_CHECK int proc_request_init(struct proc_request *request, struct task *caller,
                                  const struct proc_node *node);
+/* The same, with the entry's access check. Each use of an open file makes it again, since the
+ * target may have executed a privileged program. */
+MUST_CHECK int proc_request_checked(struct proc_request *request, struct task *caller,
+                                    const struct proc_node *node);
 void proc_request_cleanup(struct proc_request *request);
 /* Appends the text of a file or the target of a plain link. */
 MUST_CHECK int proc_show(struct task *caller, const struct proc_node *node, struct buffer *out);

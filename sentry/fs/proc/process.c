@@ -179,7 +179,7 @@ static const struct proc_entry *net_entries(void)
     table = mem_array(count + 1, sizeof(*table));
     for (size_t i = 0; table && i < count; i++)
         table[i] = (struct proc_entry){PROC_FILE(net_proc_files[i].name, 0444),
-                                       .print = net_proc_files[i].show};
+                                       .print = net_proc_files[i].show, .pollable = true};
     return table;
 }
 
@@ -211,13 +211,14 @@ static const struct proc_entry task_entries[] = {
     {PROC_FILE("comm", 0644), .show = show_comm, .store = store_comm, .open_to_self = true},
     {PROC_FILE("environ", 0400), .show = proc_show_environ, .private = true},
     {PROC_FILE("limits", 0444), .show = proc_show_limits},
-    {PROC_FILE("maps", 0444), .show = proc_show_maps, .private = true},
+    {PROC_FILE("maps", 0444), .show = proc_show_maps, .ioctl = proc_maps_ioctl, .private = true},
     {PROC_FILE("mem", 0600), .open = proc_open_mem, .private = true},
-    {PROC_FILE("mountinfo", 0444), .show = show_mountinfo},
-    {PROC_FILE("mounts", 0444), .show = show_mounts},
+    {PROC_FILE("mountinfo", 0444), .show = show_mountinfo, .pollable = true},
+    {PROC_FILE("mounts", 0444), .show = show_mounts, .pollable = true},
     {PROC_FILE("oom_adj", 0644), .show = show_oom_adj, .store = store_oom_adj},
     {PROC_FILE("oom_score", 0444), .show = show_oom_score},
     {PROC_FILE("oom_score_adj", 0644), .show = show_oom_score_adj, .store = store_oom_score_adj},
+    {PROC_FILE("pagemap", 0400), .open = proc_open_pagemap, .private = true},
     {PROC_FILE("personality", 0400), .show = show_personality, .private = true},
     {PROC_FILE("smaps", 0444), .show = proc_show_smaps, .private = true},
     {PROC_FILE("smaps_rollup", 0444), .show = proc_show_smaps_rollup, .private = true},

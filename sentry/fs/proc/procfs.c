@@ -86,14 +86,17 @@ static void print_loadavg(struct buffer *out)
     buffer_printf(out, "%zu/%zu %d\n", running, total, task_totals()->last_pid);
 }
 
-static uint64_t committed_bytes(void)
+/* Sums what /proc/meminfo needs. */
+static struct mm_totals all_mappings(void)
 {
-    uint64_t sum = 0;
+    struct mm_totals sum = {0};
     for (const struct process *p = process_after(0); p; p = process_after(p->pid)) {
         struct mm_totals totals = {0};
         if (p->leader->mm)
             mm_totals(p->leader->mm, &totals);
-        sum += totals.data + totals.stack;
+        sum.data += totals.data;
+        sum.stack += totals.stack;
+        sum.locked += totals.locked;
     }
     return sum;
 }
@@ -102,7 +105,8 @@ static uint64_t committed_bytes(void)
 static void print_meminfo(struct buffer *out)
 {
     struct memory_stats memory;
-    stats_memory(&memory);
+    stats_memory_now(&memory);
+    struct mm_totals mapped = all_mappings();
     const struct {
         const char *label;
         uint64_t bytes;
@@ -119,8 +123,8 @@ static void print_meminfo(struct buffer *out)
         {"Inactive(anon):", 0},
         {"Active(file):", 0},
         {"Inactive(file):", 0},
-        {"Unevictable:", 0},
-        {"Mlocked:", 0},
+        {"Unevictable:", mapped.locked},
+        {"Mlocked:", mapped.locked},
         {"SwapTotal:", 0},
         {"SwapFree:", 0},
         {"Dirty:", 0},
@@ -132,7 +136,7 @@ static void print_meminfo(struct buffer *out)
         {"SReclaimable:", 0},
         {"SUnreclaim:", memory.kernel},
         {"CommitLimit:", memory.total},
-        {"Committed_AS:", committed_bytes()},
+        {"Committed_AS:", mapped.data + mapped.stack},
     };
     for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
         proc_print_kib(out, lines[i].label, MEMINFO_WIDTH, lines[i].bytes);
@@ -142,7 +146,7 @@ static void print_vmstat(struct buffer *out)
 {
     struct memory_stats memory;
     struct platform_usage usage;
-    stats_memory(&memory);
+    stats_memory_now(&memory);
     stats_usage(&usage);
     buffer_printf(out,
                   "nr_free_pages %" PRIu64 "\nnr_anon_pages %" PRIu64

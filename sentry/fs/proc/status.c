@@ -16,21 +16,20 @@
 
 struct footprint {
     struct mm_totals totals;
-    uint64_t resident, resident_in_files;
+    struct residency pages;
+    uint64_t resident; /* the sum of `pages` */
 };
 
 /* All zero without an address space. Blocks, so call it before looking at anything else. */
-static struct footprint measure(struct mm *mm, bool split_by_backing)
+static struct footprint measure(struct mm *mm)
 {
     struct footprint footprint = {0};
     if (!mm)
         return footprint;
-    footprint.resident = mm_resident(mm, 0, UINT64_MAX);
     struct mm_region region = {0};
-    while (split_by_backing && mm_region_from(mm, region.end, &region))
-        if (region.file)
-            footprint.resident_in_files += mm_resident(mm, region.start, region.end);
-    footprint.resident = MAX(footprint.resident, footprint.resident_in_files);
+    while (mm_region_from(mm, region.end, &region))
+        proc_add_residency(&footprint.pages, mm, &region);
+    footprint.resident = footprint.pages.anonymous + footprint.pages.in_files;
     mm_totals(mm, &footprint.totals);
     return footprint;
 }
@@ -87,7 +86,7 @@ static void print_stat_process(const struct proc_request *request)
 int proc_show_stat(const struct proc_request *request)
 {
     static const struct mm_image hidden;
-    struct footprint memory = measure(request->mm, false);
+    struct footprint memory = measure(request->mm);
     const struct task *task = request->target;
     struct buffer *out = request->out;
     bool may_inspect = proc_may_inspect(request);
@@ -112,9 +111,9 @@ int proc_show_stat(const struct proc_request *request)
 
 int proc_show_statm(const struct proc_request *request)
 {
-    struct footprint memory = measure(request->mm, true);
+    struct footprint memory = measure(request->mm);
     buffer_printf(request->out, "%" PRIu64, memory.totals.size / PAGE_BYTES);
-    PRINT_FIELDS(request->out, memory.resident / PAGE_BYTES, memory.resident_in_files / PAGE_BYTES,
+    PRINT_FIELDS(request->out, memory.resident / PAGE_BYTES, memory.pages.in_files / PAGE_BYTES,
                  request->mm ? program_code_bytes(request->mm) / PAGE_BYTES : 0, 0,
                  (memory.totals.data + memory.totals.stack) / PAGE_BYTES, 0);
     buffer_puts(request->out, "\n");
@@ -179,8 +178,8 @@ static void print_memory(const struct proc_request *request, const struct footpr
         {"VmPin", 0},
         {"VmHWM", MAX(usage.max_rss_kib * KIB, memory->resident)},
         {"VmRSS", memory->resident},
-        {"RssAnon", memory->resident - memory->resident_in_files},
-        {"RssFile", memory->resident_in_files},
+        {"RssAnon", memory->pages.anonymous},
+        {"RssFile", memory->pages.in_files},
         {"RssShmem", 0},
         {"VmData", memory->totals.data},
         {"VmStk", memory->totals.stack},
@@ -223,7 +222,7 @@ static void print_masks(struct buffer *out, const struct task *task)
 
 int proc_show_status(const struct proc_request *request)
 {
-    struct footprint memory = measure(request->mm, true);
+    struct footprint memory = measure(request->mm);
     struct task *task = request->target;
     struct buffer *out = request->out;
     struct platform_usage usage;
@@ -244,7 +243,7 @@ int proc_show_status(const struct proc_request *request)
     buffer_printf(out,
                   "Mems_allowed:\t1\nMems_allowed_list:\t0\nvoluntary_ctxt_switches:\t%" PRIu64
                   "\nnonvoluntary_ctxt_switches:\t%" PRIu64 "\n",
-                  usage.voluntary_switches, usage.involuntary_switches);
+                  task->sleeps, usage.involuntary_switches);
     return 0;
 }
 

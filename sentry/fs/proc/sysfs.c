@@ -75,7 +75,7 @@ static void print_node_meminfo(struct buffer *out)
 {
     const int width = 31;
     struct memory_stats memory;
-    stats_memory(&memory);
+    stats_memory_now(&memory);
     proc_print_kib(out, "Node 0 MemTotal:", width, memory.total);
     proc_print_kib(out, "Node 0 MemFree:", width, memory.free);
     proc_print_kib(out, "Node 0 MemUsed:", width, memory.total - memory.free);

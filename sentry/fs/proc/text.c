@@ -60,7 +60,15 @@ int64_t proc_seek(struct task *task, struct file *file, int64_t offset, int when
                : -EINVAL;
 }
 
-/* Programs add these files to epoll sets, /proc/self/mountinfo above all. */
+static int64_t text_ioctl(struct task *task, struct file *file, uint32_t command,
+                          guest_addr argument)
+{
+    const struct proc_node *node = proc_node_of(file->inode);
+    AUTO(proc_request) struct proc_request request = {0};
+    int err = node->entry->ioctl ? proc_request_checked(&request, task, node) : -ENOTTY;
+    return err < 0 ? err : node->entry->ioctl(&request, command, argument);
+}
+
 static uint32_t text_poll(UNUSED struct file *file, UNUSED struct poll_table *table)
 {
     return LINUX_POLL_READABLE | LINUX_POLL_WRITABLE;
@@ -73,19 +81,20 @@ static void text_release(struct file *file)
     mem_free(self);
 }
 
+#define COMMON_OPS                                                                                 \
+    .read = text_read, .write = text_write, .seek = proc_seek, .ioctl = text_ioctl,                \
+    .release = text_release
+
 int proc_text_open(struct inode *inode, uint32_t flags, struct file **out)
 {
-    static const struct file_ops ops = {
-        .read = text_read,
-        .write = text_write,
-        .seek = proc_seek,
-        .poll = text_poll,
-        .release = text_release,
-    };
+    static const struct file_ops plain_ops = {COMMON_OPS};
+    static const struct file_ops pollable_ops = {COMMON_OPS, .poll = text_poll};
+    const struct proc_node *node = proc_node_of(inode);
+    bool pollable = !node->process || node->entry->pollable;
     struct text_file *self = MEM_NEW(struct text_file);
     if (!self)
         return -ENOMEM;
-    file_init(&self->file, &ops, inode, flags);
+    file_init(&self->file, pollable ? &pollable_ops : &plain_ops, inode, flags);
     *out = &self->file;
     return 0;
 }

@@ -24,7 +24,7 @@ static int64_t tty_write(struct task *task, struct file *file, struct file_io *i
 {
     struct tty_file *end = end_of(file);
     struct tty *tty = end->tty;
-    int64_t total = 0, result = tty_file_hung_up(end) ? -EIO : 0;
+    int64_t total = 0, yield_at = TTY_QUEUE_BYTES, result = tty_file_hung_up(end) ? -EIO : 0;
     if (result == 0 && !end->is_master && tty_lflag(tty, LINUX_TOSTOP))
         result = tty_check_foreground(task, tty, LINUX_SIGTTOU);
 
@@ -37,6 +37,13 @@ static int64_t tty_write(struct task *task, struct file *file, struct file_io *i
             result = wait_for(task, end, io, LINUX_POLLOUT, DEADLINE_NEVER);
         else if (result > 0)
             total += result;
+        /* A master's bytes can vanish as they come, so a long write may never have to wait. */
+        if (total >= yield_at) {
+            yield_at = total + TTY_QUEUE_BYTES;
+            fiber_yield();
+            if (signal_pending(task))
+                break;
+        }
     }
     return total ? total : result;
 }
