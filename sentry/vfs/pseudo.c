@@ -7,6 +7,8 @@
 #include "sentry/vfs/mount.h"
 
 #define ANONYMOUS_NAME_BYTES 64
+/* netstat overlooks a socket whose inode number has one digit. */
+#define PSEUDO_INO_BASE 1000
 
 static int pseudo_setattr(UNUSED struct task *task, struct inode *inode, UNUSED struct file *file,
                           unsigned fields, const struct inode_attr *attr)
@@ -42,7 +44,7 @@ static struct filesystem *filesystem_for(uint32_t type)
 
 struct inode *inode_new_pseudo(struct task *task, uint32_t mode)
 {
-    static uint64_t last_ino;
+    static uint64_t last_ino = PSEUDO_INO_BASE;
     struct inode *inode = mem_alloc(sizeof(*inode));
     if (!inode)
         return NULL;
