@@ -30,12 +30,8 @@ static enum host_pace pace_of(const struct file *file)
     return host_is_slow(host_inode_of(file->inode)) ? HOST_PACE_SLOW : HOST_PACE_BRISK;
 }
 
-static void note_change(struct file *file)
-{
-    struct host_inode *inode = host_inode_of(file->inode);
-    inode->inode.attr_valid_until_ns = 0;
-    host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
-}
+#define FILE_CHANGE(file)                                                                          \
+    HOST_CHANGE(host_inode_of((file)->inode), .inodes = {host_inode_of((file)->inode)})
 
 static int64_t transfer(struct file *file, struct file_io *io, bool writes)
 {
@@ -65,10 +61,11 @@ static int64_t host_file_read(UNUSED struct task *task, struct file *file, struc
 
 static int64_t host_file_write(UNUSED struct task *task, struct file *file, struct file_io *io)
 {
+    FILE_CHANGE(file);
     int64_t count = transfer(file, io, true);
     if (count > 0) {
         file->inode->attr.size = MAX(file->inode->attr.size, io->offset);
-        note_change(file);
+        file->inode->attr_valid_until_ns = 0;
     }
     return count;
 }
@@ -114,8 +111,9 @@ int host_sync(struct host_inode *inode, bool whole_filesystem)
 static int host_file_allocate(UNUSED struct task *task, struct file *file, int mode, int64_t offset,
                               int64_t length)
 {
+    FILE_CHANGE(file);
     int err = host_allocate(host_file_of(file)->host->fd, mode, offset, length);
-    note_change(file);
+    file->inode->attr_valid_until_ns = 0;
     return err;
 }
 
@@ -123,11 +121,12 @@ int host_file_truncate(struct file *file, int64_t size)
 {
     if (!file || file->ops != &host_file_ops || !file_writable(file))
         return -EBADF;
+    FILE_CHANGE(file);
     int err =
         (int)HOST_CALL_PACED(pace_of(file), SYS_ftruncate, host_file_of(file)->host->fd, size);
     if (err == 0)
         file->inode->attr.size = size;
-    note_change(file);
+    file->inode->attr_valid_until_ns = 0;
     return err;
 }
 
@@ -205,21 +204,19 @@ static void host_file_release(struct file *base)
 {
     struct host_file *file = host_file_of(base);
     struct host_inode *inode = host_inode_of(base->inode);
-    bool closes_writer = file_writable(base);
+    bool closes_writer = file_writable(base) || inode->lock_target;
+    HOST_CHANGE(inode, .inodes = {closes_writer ? inode : NULL});
     list_remove(&file->link);
     /* Files of a writable tree come and go, and a descriptor would hold on to their space. */
     if (list_empty(&inode->files) && (hostfs_of(inode)->writable || host_is_slow(inode))) {
         host_cool(inode);
         if (inode->inode.attr.nlink == 0)
             host_inode_forget(inode);
-        closes_writer |= inode->lock_target != NULL;
         if (inode->lock_target)
             drop_descriptor(TAKE(inode->lock_target), pace_of(base));
     }
     drop_descriptor(file->host, pace_of(base));
     mem_free(file);
-    if (closes_writer)
-        host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
 }
 
 static const struct file_ops host_file_ops = {

@@ -22,6 +22,7 @@ struct hostfs {
     struct hash_table inodes; /* by their host identity */
     struct gofer_lane lane;   /* for the parts that are on a slow filesystem */
     struct host_events *events;
+    struct list changes; /* that are under way, by host_change.link */
 };
 
 struct host_inode {
@@ -168,9 +169,16 @@ MUST_CHECK int host_sync(struct host_inode *inode, bool whole_filesystem);
 
 void host_watch(struct inode *base, bool watched);
 
-/* What the guest has just changed. The VFS reports that, so the host's report must be dropped. */
+/* A change that the guest is making. The VFS reports it, so the host's report must be dropped. */
 struct host_change {
+    struct hostfs *fs;
+    struct list link;
     struct host_inode *inodes[2];
     const char *names[2]; /* besides those of the inodes */
 };
-void host_drop_echoes(struct hostfs *fs, const struct host_change *change);
+void host_change_cleanup(struct host_change *change);
+
+/* Says that what the fields name is being changed, until the end of the scope. */
+#define HOST_CHANGE(inode, ...)                                                                    \
+    AUTO(host_change) struct host_change change_ = {.fs = hostfs_of(inode), __VA_ARGS__};          \
+    list_append(&change_.fs->changes, &change_.link)

@@ -82,6 +82,7 @@ static int host_create(UNUSED struct task *task, struct inode *base, const char 
 {
     struct host_inode *dir = host_inode_of(base);
     host_cache_trim();
+    HOST_CHANGE(dir, .names = {name});
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_CREATE,
                                             .mode = spec->mode,
@@ -104,7 +105,6 @@ static int host_create(UNUSED struct task *task, struct inode *base, const char 
     if (inode_is_directory(&made->inode))
         made->complete_until_ns = answer.as_of_ns + HOST_VALID_NS;
     *out = inode_get(&made->inode);
-    host_drop_echoes(hostfs_of(dir), &(struct host_change){.names = {name}});
     return 0;
 }
 
@@ -113,11 +113,11 @@ static int host_link(UNUSED struct task *task, struct inode *dir_base, const cha
 {
     struct host_inode *dir = host_inode_of(dir_base);
     struct host_inode *inode = host_inode_of(base);
+    HOST_CHANGE(dir, .inodes = {inode}, .names = {name});
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request.op = GOFER_LINK, .texts[GOFER_OTHER_NAME] = name};
     int err = ask_and_absorb(inode, dir, &query, &answer);
     settle_name(dir, name, inode, err, &answer);
-    host_drop_echoes(hostfs_of(dir), &(struct host_change){.inodes = {inode}});
     return err;
 }
 
@@ -126,6 +126,7 @@ static int host_remove(UNUSED struct task *task, struct inode *dir_base, const c
 {
     struct host_inode *dir = host_inode_of(dir_base);
     struct host_inode *victim = host_inode_of(victim_base);
+    HOST_CHANGE(dir, .inodes = {victim}, .names = {name});
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_REMOVE, .mode = inode_type(victim_base)},
                                 .texts[GOFER_NAME] = name};
@@ -133,7 +134,6 @@ static int host_remove(UNUSED struct task *task, struct inode *dir_base, const c
     settle_name(dir, name, NULL, err, &answer);
     if (err == 0)
         lose_link(victim, &answer);
-    host_drop_echoes(hostfs_of(dir), &(struct host_change){.inodes = {victim}, .names = {name}});
     return err;
 }
 
@@ -145,6 +145,7 @@ static int host_rename(UNUSED struct task *task, struct inode *old_base, const c
     struct host_inode *new_dir = host_inode_of(new_base);
     struct host_inode *moved = host_inode_of(moved_base);
     struct host_inode *replaced = replaced_base ? host_inode_of(replaced_base) : NULL;
+    HOST_CHANGE(old_dir, .inodes = {moved, replaced}, .names = {old_name, new_name});
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_RENAME, .mode = flags},
                                 .texts = {[GOFER_NAME] = old_name, [GOFER_OTHER_NAME] = new_name}};
@@ -155,8 +156,6 @@ static int host_rename(UNUSED struct task *task, struct inode *old_base, const c
         settle_name(old_dir, old_name, replaced, err, &answer);
     else if (err == 0 && replaced)
         lose_link(replaced, &answer);
-    host_drop_echoes(hostfs_of(old_dir), &(struct host_change){.inodes = {moved, replaced},
-                                                               .names = {old_name, new_name}});
     return err;
 }
 
@@ -180,6 +179,7 @@ static int host_setattr(UNUSED struct task *task, struct inode *base, struct fil
     }
     /* The host stamps files from a clock that lags ours, and lets any writer ask for that time. */
     const struct linux_timespec now = {.nsec = LINUX_UTIME_NOW};
+    HOST_CHANGE(inode, .inodes = {inode});
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_SETATTR,
                                             .flags = (fields & ATTR_MODE ? GOFER_SET_MODE : 0) |
@@ -193,7 +193,6 @@ static int host_setattr(UNUSED struct task *task, struct inode *base, struct fil
     int err = ask_and_absorb(inode, NULL, &query, &answer);
     if (!inode->is_hashed) /* Then the answer has not found it. */
         base->attr_valid_until_ns = 0;
-    host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
     return err;
 }
 
@@ -227,6 +226,7 @@ static int host_setxattr(UNUSED struct task *task, struct inode *base, const cha
                          const void *value, size_t size, int flags)
 {
     struct host_inode *inode = host_inode_of(base);
+    HOST_CHANGE(inode, .inodes = {inode});
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_SET_XATTR,
                                             .flags = value ? 0 : GOFER_UNSET,
@@ -236,7 +236,6 @@ static int host_setxattr(UNUSED struct task *task, struct inode *base, const cha
                                 .data_length = value ? size : 0};
     int err = ask_and_absorb(inode, NULL, &query, &answer);
     base->attr_valid_until_ns = 0;
-    host_drop_echoes(hostfs_of(inode), &(struct host_change){.inodes = {inode}});
     return err;
 }
 
@@ -303,6 +302,7 @@ int hostfs_new(UNUSED struct task *task, uint32_t tree, bool writable, struct in
     fs->fs.usage = hostfs_usage;
     fs->fs.sync = hostfs_sync;
     fs->tree = tree;
+    list_init(&fs->changes);
     fs->writable = writable;
     fs->root = host_intern(fs, gofer_record_attr((const void *)answer.body), answer.as_of_ns);
     if (!fs->root)

@@ -98,8 +98,8 @@ static bool has_name(const struct host_inode *inode, const char *text)
     return false;
 }
 
-static bool is_echo(const struct host_change *change, const struct host_inode *watched,
-                    const char *name)
+static bool is_echo_of(const struct host_change *change, const struct host_inode *watched,
+                       const char *name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(change->inodes); i++) {
         const struct host_inode *inode = change->inodes[i];
@@ -111,7 +111,15 @@ static bool is_echo(const struct host_change *change, const struct host_inode *w
     return false;
 }
 
-static void collect(struct host_events *events, const struct host_change *change)
+static bool is_echo(const struct host_inode *watched, const char *name)
+{
+    list_for_each (change, &hostfs_of(watched)->changes, struct host_change, link)
+        if (is_echo_of(change, watched, name))
+            return true;
+    return false;
+}
+
+static void collect(struct host_events *events)
 {
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_EVENTS, .tree = events->fs->tree}};
@@ -121,7 +129,7 @@ static void collect(struct host_events *events, const struct host_change *change
         const struct inotify_event *event = (const struct inotify_event *)(answer.body + at);
         const char *name = event->len ? event->name : "";
         const struct host_inode *watched = watched_inode(events, event->wd);
-        if (watched && !(event->mask & IN_IGNORED) && !is_echo(change, watched, name))
+        if (watched && !(event->mask & IN_IGNORED) && !is_echo(watched, name))
             hold(events, event, name);
         at += sizeof(*event) + event->len;
     }
@@ -130,7 +138,9 @@ static void collect(struct host_events *events, const struct host_change *change
 static bool may_echo(const struct host_change *change)
 {
     const struct host_inode *inode = change->inodes[0];
-    if (change->names[0] || !inode || inode->watch)
+    if (!inode)
+        return change->names[0] != NULL;
+    if (change->names[0] || inode->watch)
         return true;
     list_for_each (name, &inode->names, struct host_name, link)
         if (name->dir->watch)
@@ -138,15 +148,17 @@ static bool may_echo(const struct host_change *change)
     return false;
 }
 
-void host_drop_echoes(struct hostfs *fs, const struct host_change *change)
+void host_change_cleanup(struct host_change *change)
 {
-    if (fs->events && fs->events->watches.count && may_echo(change))
-        collect(fs->events, change);
+    struct host_events *events = change->fs->events;
+    if (events && events->watches.count && may_echo(change))
+        collect(events);
+    list_remove(&change->link);
 }
 
 static void bell_rang(struct watch *bell, UNUSED uint32_t poll_events)
 {
-    collect(container_of(bell, struct host_events, bell), &(struct host_change){0});
+    collect(container_of(bell, struct host_events, bell));
     IGNORE(watch_arm(bell, LINUX_POLLIN));
 }
 
