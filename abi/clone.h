@@ -52,6 +52,15 @@ struct linux_clone_args {
 #define LINUX_P_PGID 2
 #define LINUX_P_PIDFD 3
 
+#define LINUX_KCMP_FILE 0
+#define LINUX_KCMP_VM 1
+#define LINUX_KCMP_FILES 2
+#define LINUX_KCMP_FS 3
+#define LINUX_KCMP_SIGHAND 4
+#define LINUX_KCMP_IO 5
+#define LINUX_KCMP_SYSVSEM 6
+#define LINUX_KCMP_EPOLL_TFD 7
+
 /* Wait statuses. That of a death by signal is the signal's number. */
 #define LINUX_STATUS_EXITED(code) (((code)&0xff) << 8)
 #define LINUX_STATUS_STOPPED(code) ((code) << 8 | 0x7f)

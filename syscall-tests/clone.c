@@ -1,5 +1,6 @@
 /* fork, vfork, clone, clone3 and unshare; the exit and exec of threaded processes. */
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <linux/sched.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -72,6 +73,35 @@ TEST_IN_CHILD(clone_shares_only_what_it_is_asked_to)
         CHECK((umask(0) == 0123) == (choices[i] == CLONE_FS));
         CHECK((signal(SIGUSR1, SIG_DFL) == SIG_IGN) == !!(choices[i] & CLONE_SIGHAND));
     }
+}
+
+static int idle(__attribute__((unused)) void *unused)
+{
+    wait_forever();
+}
+
+static long compare(pid_t first, pid_t second, int kind, int first_fd, int second_fd)
+{
+    return syscall(SYS_kcmp, first, second, kind, first_fd, second_fd);
+}
+
+TEST_IN_CHILD(kcmp_tells_what_two_tasks_share)
+{
+    pid_t self = getpid(), pid = clone_on_stack(idle, CLONE_FS | SIGCHLD, NULL, NULL);
+    if (compare(self, pid, KCMP_FS, 0, 0) < 0) { /* Linux can be built without it. */
+        CHECK(errno == ENOSYS);
+    } else {
+        CHECK(compare(self, pid, KCMP_FS, 0, 0) == 0);
+        CHECK(compare(self, pid, KCMP_VM, 0, 0) + compare(pid, self, KCMP_VM, 0, 0) == 3);
+        CHECK(compare(self, pid, KCMP_FILES, 0, 0) > 0 &&
+              compare(self, pid, KCMP_SIGHAND, 0, 0) > 0);
+        CHECK(compare(self, pid, KCMP_FILE, dup(STDERR_FILENO), STDERR_FILENO) == 0);
+        CHECK(compare(self, pid, KCMP_FILE, channel_new().fds[0], STDERR_FILENO) > 0);
+        CHECK_FAILS(compare(self, pid, KCMP_FILE, 0, 999), EBADF);
+        CHECK_FAILS(compare(self, pid, 99, 0, 0), EINVAL);
+        CHECK_FAILS(compare(self, UNUSED_PID, KCMP_VM, 0, 0), ESRCH);
+    }
+    kill_and_reap(pid);
 }
 
 static pid_t child_tid_word;
@@ -261,6 +291,15 @@ TEST_IN_CHILD(a_killed_spinning_process_gives_up_its_robust_mutex)
     CHECK(pthread_mutex_trylock(robust_mutex) == EOWNERDEAD);
 }
 
+TEST_IN_CHILD(a_child_can_be_signalled_the_moment_it_exists)
+{
+    for (int i = 0; i < MANY; i++) {
+        pid_t pid = clone_on_stack(idle, SIGCHLD, NULL, NULL);
+        CHECK(kill(pid, SIGSTOP) == 0 && next_status(pid, WUNTRACED) == W_STOPCODE(SIGSTOP));
+        kill_and_reap(pid);
+    }
+}
+
 TEST_IN_CHILD(many_children_are_each_reaped_once)
 {
     long sum = 0;
@@ -282,6 +321,7 @@ int main(void)
         cmocka_unit_test(fork_copies_memory_and_the_mask_but_not_pending_signals),
         cmocka_unit_test(vfork_shares_memory_and_holds_the_parent),
         cmocka_unit_test(clone_shares_only_what_it_is_asked_to),
+        cmocka_unit_test(kcmp_tells_what_two_tasks_share),
         cmocka_unit_test(clone_stores_and_clears_thread_ids),
         cmocka_unit_test(a_child_with_another_exit_signal_needs_wclone),
         cmocka_unit_test(clone_parent_makes_a_sibling),
@@ -295,6 +335,7 @@ int main(void)
         cmocka_unit_test(exec_from_a_thread_takes_over_the_pid),
         cmocka_unit_test(exec_resets_handlers_and_keeps_ignored_signals),
         cmocka_unit_test(a_killed_spinning_process_gives_up_its_robust_mutex),
+        cmocka_unit_test(a_child_can_be_signalled_the_moment_it_exists),
         cmocka_unit_test(many_children_are_each_reaped_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,10 +8,11 @@
 
 static struct tree tables[PID_KINDS];
 static int64_t pid_max = PID_LIMIT;
-static int32_t cursor = COMMAND_PID;
+static int64_t last_pid = COMMAND_PID;
 
 SYSCTL(pid_max, .path = "kernel/pid_max", .values = &pid_max, .count = 1, .min = PID_WRAP + 1,
        .max = PID_LIMIT);
+SYSCTL(last_pid, .path = "kernel/ns_last_pid", .values = &last_pid, .count = 1, .max = PID_LIMIT);
 
 static int32_t id_of(const struct tree_node *node)
 {
@@ -65,9 +66,9 @@ int pid_check_free(int32_t id)
 int32_t pid_next_free(void)
 {
     for (int64_t tries = 0; tries < pid_max; tries++) {
-        cursor = cursor + 1 < pid_max ? cursor + 1 : PID_WRAP;
-        if (pid_check_free(cursor) == 0)
-            return cursor;
+        last_pid = last_pid + 1 < pid_max ? last_pid + 1 : PID_WRAP;
+        if (pid_check_free((int32_t)last_pid) == 0)
+            return (int32_t)last_pid;
     }
     return -EAGAIN;
 }
