@@ -23,8 +23,8 @@
      LINUX_O_SYNC | LINUX_O_ASYNC | LINUX_O_DIRECT | LINUX_O_LARGEFILE | LINUX_O_NOATIME |         \
      LINUX_O_TMPFILE)
 #define KNOWN_RESOLVE_FLAGS (LINUX_RESOLVE_CACHED * 2 - 1)
-/* How often O_CREAT looks again at a name that others keep making and removing. */
-#define CREATE_RACES_MAX 16
+/* How often an open looks again at a name that others keep making, replacing or removing. */
+#define OPEN_RACES_MAX 16
 
 static void path_file_release(struct file *file)
 {
@@ -202,7 +202,7 @@ static int open_or_create(struct walk *walk, uint32_t flags, uint32_t mode, stru
             return open_existing(walk->task, &walk->at, flags, out);
         if (result == WALK_AGAIN)
             result = walk_to_parent(walk);
-        else if (result == -ENOENT && ++races < CREATE_RACES_MAX)
+        else if (result == -ENOENT && ++races < OPEN_RACES_MAX)
             result = 0;
     }
     return result;
@@ -268,7 +268,7 @@ int vfs_open_how(struct task *task, int dirfd, const char *name, const struct li
                  struct file **out)
 {
     int err = open_once(task, dirfd, name, how, 0, out);
-    if (err == -ESTALE)
+    for (int races = 0; err == -ESTALE && races < OPEN_RACES_MAX; races++)
         err = open_once(task, dirfd, name, how, WALK_UNCACHED, out);
     return err == -ESTALE ? -ENOENT : err;
 }
@@ -305,7 +305,7 @@ int vfs_open_exec(struct task *task, int dirfd, const char *name, int at_flags, 
 {
     uint32_t walk_flags = walk_flags_from_at(at_flags);
     int err = open_exec_once(task, dirfd, name, walk_flags, out);
-    if (err == -ESTALE)
+    for (int races = 0; err == -ESTALE && races < OPEN_RACES_MAX; races++)
         err = open_exec_once(task, dirfd, name, walk_flags | WALK_UNCACHED, out);
     return err == -ESTALE ? -ENOENT : err;
 }
