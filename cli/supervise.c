@@ -119,13 +119,15 @@ static void suspend(void)
 {
     if (!stop_was_asked && !terminal_is_raw())
         return;
+    /* Had the terminal not been raw, the key would have stopped a script around us too. */
+    pid_t target = terminal_saw_suspend_key() ? 0 : getpid();
     kill(-sandbox->sentry, SIGSTOP);
     terminal_release();
 
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
-    IGNORE(raise(SIGTSTP));
+    kill(target, SIGTSTP);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     sigprocmask(SIG_BLOCK, &stop, NULL);
 

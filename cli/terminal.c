@@ -39,7 +39,7 @@ static struct {
     int screen; /* where the console's output goes */
     int input_pipe, output_pipe, log_pipe;
     enum input_kind input;
-    bool input_ended, is_raw;
+    bool input_ended, is_raw, saw_suspend_key;
     struct termios saved;
     char end_of_file;
     char pending[CHUNK_BYTES]; /* input that the pipe has not taken yet */
@@ -135,6 +135,11 @@ bool terminal_is_raw(void)
     return terminal.is_raw;
 }
 
+bool terminal_saw_suspend_key(void)
+{
+    return terminal.saw_suspend_key;
+}
+
 static void enter_raw_mode(void)
 {
     if (terminal.is_raw || tcgetattr(STDIN_FILENO, &terminal.saved) < 0)
@@ -177,6 +182,8 @@ static void read_input(void)
     if (length > 0) {
         terminal.pending_length = (size_t)length;
         terminal.line_is_open = terminal.pending[length - 1] != '\n';
+        terminal.saw_suspend_key =
+            terminal.is_raw && memchr(terminal.pending, terminal.saved.c_cc[VSUSP], (size_t)length);
     } else if (terminal.input != INPUT_STREAM && !isatty(STDIN_FILENO)) {
         close_pipe(&terminal.input_pipe); /* The terminal has hung up, and so does the console. */
         return;
@@ -266,5 +273,5 @@ void terminal_release(void)
         continue;
     if (terminal.is_raw)
         tcsetattr(STDIN_FILENO, TCSANOW, &terminal.saved);
-    terminal.is_raw = false;
+    terminal.is_raw = terminal.saw_suspend_key = false;
 }

@@ -17,6 +17,8 @@ void terminal_open_console(uint32_t fd_count, bool forced, struct console_settin
 bool terminal_size(struct linux_winsize *size);
 /* Whether keys such as Ctrl-Z reach the guest as bytes, not as signals to the supervisor. */
 bool terminal_is_raw(void);
+/* Whether the last keys that reached it so included the one that suspends a job. */
+bool terminal_saw_suspend_key(void);
 
 #define TERMINAL_POLL_FDS 3
 /* Says what to wait for, and returns poll's timeout. Takes the terminal if it is ours to take. */

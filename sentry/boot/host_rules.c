@@ -102,14 +102,12 @@ const struct host_rule sentry_host_rules[] = {
     {HOST_CALL(mprotect), .args = {ARG_ONLY_BITS(2, PROT_READ | PROT_WRITE)},
      .why = "put guard pages under stacks"},
     {HOST_CALL(munmap), .why = "free memory"},
-    {HOST_CALL(madvise), .args = {ARG_IS(2, MADV_DONTNEED)}, .why = "give back unused stack"},
     {HOST_CALL(brk), .why = "grow the heap"},
     {HOST_CALL(clone), .args = {ARG_IS(0, PTHREAD_CLONE_FLAGS)},
      .why = "start a thread; never a process"},
     {HOST_CALL(rseq), .why = "libc insists on it in a new thread"},
     {HOST_CALL(rt_sigprocmask), .why = "libc blocks signals while it starts a thread"},
     {HOST_CALL(sigaltstack), .why = "give a thread a stack for crash reports"},
-    {HOST_CALL(exit), .why = "end a thread"},
     {HOST_CALL(exit_group), .why = "end the sandbox"},
 
     /* Libraries try these, and do without. */

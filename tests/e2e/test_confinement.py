@@ -4,10 +4,11 @@ import contextlib
 import json
 import os
 import signal
+import unittest
 from pathlib import Path
 
 import test_lifetime
-from harness import SandboxTest, both_platforms, staged, stockade
+from harness import IS_ROOT, SandboxTest, both_platforms, staged, stockade
 
 NAMESPACES = ("user", "mnt", "pid", "net", "ipc")
 
@@ -119,6 +120,21 @@ class OldLandlockAlone(EveryRung):
     lacks = ("namespaces", "signal-scopes")
     rungs = {"landlock"}
     platform = "ptrace"
+
+
+@unittest.skipUnless(IS_ROOT, "needs root")
+class StartedByRoot(EveryRung):
+    def setUp(self):
+        super().setUp()
+        os.chown(self.project, 0, 0)
+
+    def settings(self, overrides):
+        return super().settings({**overrides, "user": 0, "group": 0})
+
+
+class StartedByRootWithLandlockAlone(StartedByRoot):
+    lacks = ("namespaces",)
+    rungs = {"landlock"}
 
 
 class Refusals(Host):

@@ -79,13 +79,14 @@ class Shell(Terminal):
         self.expect_host_as_it_was(3)
 
     def test_ctrl_z_suspends_the_sandbox_and_fg_resumes_it(self):
-        self.type(shlex.join(self.command("sh", "-c", "echo started; exec tr a-z A-Z")))
+        command = self.command("sh", "-c", "echo started; exec tr a-z A-Z")
+        self.type(shlex.join(["sh", "-c", '"$@"; exit', "script", *command]))
         self.expect("^started")
         self.press("C-z")
         self.expect("Stopped")
         self.expect_host_as_it_was(148)
         self.type("clear; fg")
-        self.expect(r"\A\S*stockade run")
+        self.expect(r"\Ash -c")
         self.type("again")
         self.expect("^AGAIN")
         self.press("C-c")
