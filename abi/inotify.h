@@ -1,4 +1,4 @@
-/* Events and flags of inotify. */
+/* Events and flags of inotify and of F_NOTIFY. */
 #pragma once
 
 #include <stdint.h>
@@ -30,6 +30,14 @@
 #define LINUX_IN_ONESHOT 0x80000000U
 /* Every bit above. */
 #define LINUX_IN_KNOWN 0xf700efffU
+
+#define LINUX_DN_ACCESS 0x1U
+#define LINUX_DN_MODIFY 0x2U
+#define LINUX_DN_CREATE 0x4U
+#define LINUX_DN_DELETE 0x8U
+#define LINUX_DN_RENAME 0x10U
+#define LINUX_DN_ATTRIB 0x20U
+#define LINUX_DN_MULTISHOT 0x80000000U
 
 /* `length` bytes of name and padding follow. */
 struct linux_inotify_event {

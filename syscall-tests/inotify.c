@@ -1,6 +1,7 @@
-/* inotify. */
+/* inotify and F_NOTIFY. */
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
@@ -190,6 +191,49 @@ TEST(bad_requests_are_refused)
     assert_ok(close(fd));
 }
 
+/* Takes the pending signals, each of which must name `fd`, and counts them. */
+static int take_signals(int fd)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGRTMIN);
+    assert_ok(sigprocmask(SIG_BLOCK, &set, NULL));
+    int count = 0;
+    for (siginfo_t info; sigtimedwait(&set, &info, &(struct timespec){0}) > 0; count++)
+        assert_int_equal(info.si_fd, fd);
+    return count;
+}
+
+TEST(an_open_directory_signals_once_or_until_told_to_stop)
+{
+    int dir = must_open(".", O_RDONLY);
+    assert_int_equal(take_signals(dir), 0);
+    assert_ok(fcntl(dir, F_SETSIG, SIGRTMIN));
+    assert_ok(fcntl(dir, F_NOTIFY, DN_CREATE));
+    assert_ok(mkdir("sub", 0700));
+    make_file("f", "");
+    assert_int_equal(take_signals(dir), 1);
+
+    assert_ok(fcntl(dir, F_NOTIFY, DN_RENAME | DN_MULTISHOT));
+    assert_ok(fcntl(dir, F_NOTIFY, DN_ATTRIB));
+    assert_ok(rename("f", "g"));
+    assert_ok(chmod("g", 0600));
+    assert_ok(rename("g", "sub/g"));
+    assert_int_equal(take_signals(dir), 2);
+
+    assert_ok(fcntl(dir, F_NOTIFY, DN_MULTISHOT));
+    assert_ok(chmod("sub", 0755));
+    assert_ok(fcntl(dir, F_NOTIFY, DN_ATTRIB));
+    assert_ok(close(dup(dir)));
+    assert_ok(chmod("sub", 0700));
+    assert_int_equal(take_signals(dir), 0);
+    assert_ok(close(dir));
+
+    int file = must_open("sub/g", O_RDONLY);
+    assert_fails(fcntl(file, F_NOTIFY, DN_MODIFY), ENOTDIR);
+    assert_ok(close(file));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +245,7 @@ int main(void)
         SCRATCH_TEST(readers_wait_and_need_room_for_a_whole_event),
         SCRATCH_TEST(a_full_queue_ends_in_one_overflow_event),
         SCRATCH_TEST(bad_requests_are_refused),
+        SCRATCH_TEST(an_open_directory_signals_once_or_until_told_to_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

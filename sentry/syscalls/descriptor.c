@@ -1,5 +1,6 @@
 /* Closing, duplicating and controlling descriptors. */
 #include "sentry/syscalls/syscalls.h"
+#include "sentry/vfs/dnotify.h"
 #include "sentry/vfs/locks.h"
 #include "sentry/vfs/poll.h"
 
@@ -72,7 +73,9 @@ static int64_t control_open_file(struct task *task, struct file *file, int fd, i
     case LINUX_F_OFD_SETLKW:
     case LINUX_F_GETLEASE:
     case LINUX_F_SETLEASE:
-        return locks_fcntl(task, file, command, argument);
+        return locks_fcntl(task, file, fd, command, argument);
+    case LINUX_F_NOTIFY:
+        return dnotify_set(task, file, fd, (uint32_t)argument);
     case LINUX_F_GETOWN:
     case LINUX_F_SETOWN:
     case LINUX_F_GETOWN_EX:

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/dnotify.h"
 #include "sentry/vfs/locks.h"
 
 #define GROUP_SLOTS 64
@@ -81,6 +82,8 @@ static void drop_descriptor(struct fdtable *table, struct file *file)
 {
     if (file->inode->locks && !(file->flags & LINUX_O_PATH))
         locks_descriptor_closed(file, table);
+    if (file->inode->watches)
+        dnotify_descriptor_closed(file, table);
     file_put(file);
 }
 

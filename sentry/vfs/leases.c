@@ -2,6 +2,7 @@
  * not hold against host processes. */
 #include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/dnotify.h"
 #include "sentry/vfs/lock_table.h"
 #include "sentry/vfs/poll.h"
 
@@ -44,7 +45,7 @@ static bool others_forbid(const struct inode_locks *table, const struct file *fi
     return inode->writers > (int)writes || inode->readers > (unsigned)!writes;
 }
 
-int lease_set(struct task *task, struct file *file, int type)
+int lease_set(struct task *task, struct file *file, int fd, int type)
 {
     if (task->cred->fsuid != file->inode->attr.uid && !cred_capable(task->cred, LINUX_CAP_LEASE))
         return -EACCES;
@@ -57,11 +58,10 @@ int lease_set(struct task *task, struct file *file, int type)
     if (type == LINUX_F_UNLCK ? !lease_of(file) : others_forbid(table, file, type))
         return -EAGAIN;
 
-    int32_t pid = task->process->pid;
-    if (type != LINUX_F_UNLCK && async_fcntl(task, file, LINUX_F_GETOWN, 0) == 0 &&
-        async_fcntl(task, file, LINUX_F_SETOWN, (uint64_t)pid) < 0)
-        return -ENOMEM;
-    struct lock request = lock_on_file(file, FAMILY_LEASE, type, pid);
+    int err = type == LINUX_F_UNLCK ? 0 : file_signal_caller(task, file, fd);
+    if (err < 0)
+        return err;
+    struct lock request = lock_on_file(file, FAMILY_LEASE, type, task->process->pid);
     return lock_table_apply(table, &request);
 }
 

@@ -61,5 +61,5 @@ struct lock *lock_table_find_own(const struct inode_locks *table, const struct l
 int lock_table_apply(struct inode_locks *table, const struct lock *request);
 
 /* leases.c: F_SETLEASE and F_GETLEASE. */
-MUST_CHECK int lease_set(struct task *task, struct file *file, int type);
+MUST_CHECK int lease_set(struct task *task, struct file *file, int fd, int type);
 int lease_get(struct file *file);

@@ -189,10 +189,10 @@ static int64_t range_fcntl(struct task *task, struct file *file, int command, gu
     return err < 0 ? err : guest_write(task, argument, &user, sizeof(user));
 }
 
-int64_t locks_fcntl(struct task *task, struct file *file, int command, uint64_t argument)
+int64_t locks_fcntl(struct task *task, struct file *file, int fd, int command, uint64_t argument)
 {
     if (command == LINUX_F_SETLEASE)
-        return lease_set(task, file, (int)argument);
+        return lease_set(task, file, fd, (int)argument);
     if (command == LINUX_F_GETLEASE)
         return lease_get(file);
     return range_fcntl(task, file, command, guest_at(argument));

@@ -4,7 +4,7 @@
 #include "sentry/vfs/fdtable.h"
 
 /* F_GETLK, F_SETLK, F_SETLKW, their OFD forms, F_SETLEASE and F_GETLEASE. Blocks. */
-MUST_CHECK int64_t locks_fcntl(struct task *task, struct file *file, int command,
+MUST_CHECK int64_t locks_fcntl(struct task *task, struct file *file, int fd, int command,
                                uint64_t argument);
 /* Call these only if the inode's `locks` is set: when a descriptor is closed, when a file's last
  * reference goes, and (this one blocks) before an open or truncate that may break a lease. */

@@ -236,3 +236,27 @@ class Storage(SandboxTest):
                 result = self.sandbox("sh", "-ec", script)
                 self.succeed(result)
                 self.assertEqual("--write" in result.stderr, reported, result.stderr)
+
+    def test_guest_root_uses_empty_files_and_directories_that_the_host_keeps_shut(self):
+        for name, text in (("lock", ""), ("log", ""), ("secret", "text"), ("partial/theirs", "")):
+            self.write(name, text, 0)
+        (self.project / "partial").chmod(0)
+        script = """
+            exec 3<>lock; echo line >> log; cat log
+            cat secret 2>&- || echo refused; { echo >> secret; } 2>&- || echo refused
+            chmod 700 partial; touch partial/mine; ls partial
+        """
+        self.assertEqual(self.sh(script, "-u", "0"), "line\nrefused\nrefused\nmine\n")
+
+    def test_a_protected_path_is_protected_in_a_copy_too(self):
+        self.write(".git/config", "original\n")
+        script = """
+            cd /copy; touch .git/other
+            for change in 'echo >> .git/config' 'chmod 600 .git/config' 'rm -f .git/config' \\
+                'mv .git/other .git/config' 'ln .git/config x' 'mkdir .git/hooks' 'mv .git x'; do
+                if (eval "$change") 2>&-; then echo "allowed: $change"; fi
+            done
+            ls .git; cat .git/config
+        """
+        output = self.sh(script, "--write", ".", "-v", f"{self.project}:/copy:cow")
+        self.assertEqual(output, "config\nother\noriginal\n")

@@ -80,7 +80,7 @@ static int copy_data(struct task *task, struct overlay_node *node, struct file *
     AUTO(file) struct file *from = node->backing ? file_get(node->backing) : NULL;
     int err = from ? 0 : layer_open(task, node->lower, false, &from);
     if (err < 0)
-        return err;
+        return node_is_shut_but_empty(node, err) ? 0 : err;
     AUTO(mem) char *bytes = mem_alloc(COPY_BYTES);
     if (!bytes)
         return -ENOMEM;

@@ -143,6 +143,8 @@ int overlay_open_file(struct task *task, struct overlay_node *node, uint32_t fla
     AUTO(file) struct file *backing = NULL;
     if (err == 0 && !node->own_data && file_readable(file) && !(flags & LINUX_O_TRUNC))
         err = backing_get(task, node, &backing);
+    if (node_is_shut_but_empty(node, err))
+        err = copy_up_data(task, node, 0);
     if (err == 0)
         *out = TAKE(file);
     return err;

@@ -73,6 +73,13 @@ static inline struct inode *node_source(const struct overlay_node *node)
     return node->own_data ? node->upper : node->lower;
 }
 
+/* Whether `err` came from a lower file that the host keeps shut but that has nothing to copy, as
+ * with a package manager's lock files, which a guest root expects to open. */
+static inline bool node_is_shut_but_empty(const struct overlay_node *node, int err)
+{
+    return err == -EACCES && node->lower && node->lower->attr.size == 0;
+}
+
 /* node.c */
 
 /* A reference to the node for `lower`, which was just found as `name` in `parent`. */

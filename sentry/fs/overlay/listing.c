@@ -40,8 +40,8 @@ static bool emit_merged(struct dir_sink *sink, const char *name, uint64_t ino, u
     return !merging->full;
 }
 
-/* Returns 1 if the sink has filled up. A directory that the guest has changed outlives its lower
- * one. */
+/* Returns 1 if the sink has filled up. A directory that the guest has changed is listed even if
+ * its lower one is gone or shut. */
 static int list_lower(struct task *task, struct overlay_node *node, struct overlay_dir *dir,
                       int64_t position, struct dir_sink *sink)
 {
@@ -52,7 +52,7 @@ static int list_lower(struct task *task, struct overlay_node *node, struct overl
     int err = dir->lower ? 0 : layer_open(task, node->lower, false, &dir->lower);
     if (err == 0)
         err = dir->lower->ops->readdir(task, dir->lower, position, &merging.sink);
-    if (node->anchored && (err == -ENOENT || err == -ESTALE))
+    if (node->anchored && (err == -ENOENT || err == -ESTALE || err == -EACCES))
         return 0;
     return err < 0 ? err : merging.full;
 }

@@ -22,6 +22,9 @@ int overlay_lookup(struct task *task, struct inode *dir, struct lookup *lookup)
     entry = names_find(&parent->names, lookup->name); /* The lookup may have blocked. */
     if (entry)
         return answer_from(entry, lookup);
+    /* The guest may search the directory, even if the host will not show what is in it. */
+    if (err == -EACCES && parent->own_attr)
+        return answer_from(NULL, lookup);
     if (err < 0)
         return err;
 
