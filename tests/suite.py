@@ -56,10 +56,10 @@ def select(
 
 
 def in_sandbox(options: argparse.Namespace, shown: Path, user: str) -> list[str]:
-    """The start of a command line for a sandbox that can read `shown`."""
+    """The start of a command line for a sandbox that has a private copy of `shown`."""
     return [
         *(str(options.stockade), "run", "-q", "--platform", options.platform, "-u", user),
-        *("--no-project", "--read", str(shown), "-w", "/tmp"),
+        *("--no-project", "--cow", str(shown)),
     ]
 
 

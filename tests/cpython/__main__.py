@@ -61,7 +61,7 @@ def compare(options: argparse.Namespace, module: str) -> tuple[int, int, list[st
 
     user = f"{NOBODY}:{NOBODY}" if os.getuid() == 0 else f"{os.getuid()}:{os.getgid()}"
     command = in_sandbox(options, REPORTER.parent, user)
-    command += ["-e", "LANG=C.UTF-8", "--", PYTHON, str(REPORTER), f"test_{module}"]
+    command += ["-w", "/tmp", "-e", "LANG=C.UTF-8", "--", PYTHON, str(REPORTER), f"test_{module}"]
     job = run_job(command, options.logs / options.platform / f"{module}.log", options.timeout)
     inside = outcomes(job.output)
     problems = [f"{inside[case]} {case}" for case in expected if inside.get(case, "pass") != "pass"]

@@ -37,6 +37,7 @@ def judge(job: Job) -> tuple[str, str]:
 def run_test(options: argparse.Namespace, name: str, command: list[str]) -> tuple[str, str]:
     programs = options.directory.resolve()
     sandbox = in_sandbox(options, programs, "0")
+    sandbox += ["-w", str(programs)]  # Tests look for their helpers where they start.
     sandbox += ["-e", f"PATH={programs}:/usr/bin:/bin:/usr/sbin:/sbin", "--"]
     log = options.logs / options.platform / f"{name}.log"
     return judge(run_job(sandbox + command, log, options.timeout))
