@@ -138,6 +138,7 @@ TEST(syncing_and_advice_need_storage)
     assert_ok(pipe(ends));
     assert_ok(fsync(fd) | fdatasync(fd) | fsync(dir) | syncfs(ends[0]));
     assert_ok(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER));
+    assert_int_equal(syscall(SYS_sync), 0);
     assert_ok(readahead(fd, 0, 4));
     assert_int_equal(posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL), 0);
     assert_fails(fsync(ends[0]), EINVAL);
