@@ -224,7 +224,8 @@ void platform_interrupt(struct platform_thread *thread)
         if (!thread->interrupted) {
             thread->interrupted = true;
             atomic_store(&thread->mailbox->interrupt, 1);
-            thread_signal(thread, STUB_INTERRUPT_SIGNAL);
+            if (atomic_load(&thread->mailbox->takes_signals))
+                thread_signal(thread, STUB_INTERRUPT_SIGNAL);
         }
     } else if (thread->busy) {
         start_patience(thread);

@@ -100,6 +100,7 @@ struct mailbox {
     uint32_t stage_offset; /* in `data` */
     struct linux_regs regs;
 
+    _Atomic bool takes_signals; /* until then it has no stack for them, and `interrupt` must do */
     struct parcel prefetched[PREFETCH_MAX], staged[STAGE_MAX];
     struct {
         int32_t signal, code;

@@ -17,6 +17,7 @@ void stub_thread_init(struct mailbox *mailbox)
     int64_t err = host_call(SYS_sigaltstack, &stack, NULL);
     if (err < 0 && err != -EPERM)
         stub_exit();
+    atomic_store(&mailbox->takes_signals, true);
 }
 
 static _Noreturn void stop_for_tracer(void)

@@ -6,13 +6,18 @@
 
 /* How long a killed task has to come back from guest code. One that does keeps its memory for its
  * robust futexes; one that resists loses its host process. */
-#define KILL_GRACE_NS (200 * NS_PER_MS)
+#define KILL_GRACE_NS (500 * NS_PER_MS)
 
 static void kill_by_force(struct timer *timer)
 {
     const struct task *task = container_of(timer, struct task, kill_timer);
-    if (task->thread)
+    if (task->in_guest) {
         platform_kill(task->thread);
+    } else if (task->thread) {
+        /* It may only be waiting its turn. If its stub holds it up, the platform loses patience. */
+        platform_interrupt(task->thread);
+        timer_arm(timer, deadline_after(KILL_GRACE_NS));
+    }
 }
 
 static void limit_resistance(struct task *task)
