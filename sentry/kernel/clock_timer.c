@@ -6,6 +6,8 @@
 
 /* The shortest time between two checks of a CPU clock, as a kernel's tick would have it. */
 #define CPU_CHECK_MIN_NS NS_PER_MS
+/* Reading a process's clock takes host calls for each thread, so each one adds to that time. */
+#define CPU_CHECK_PER_THREAD_NS (50 * NS_PER_US)
 /* The shortest time between two announcements of a periodic timer, so that its owner gets to run.
  * Expirations in between are still counted. */
 #define PERIOD_MIN_NS (50 * NS_PER_US)
@@ -24,9 +26,10 @@ static void schedule(struct clock_timer *timer, int64_t now, int64_t least_ns)
     }
     int64_t wait_ns = timer->expires_ns - now;
     if (timer->clock.process && wait_ns > 0) {
+        int64_t threads = timer->clock.task ? 1 : (int64_t)timer->clock.process->task_count;
         if (!timer->clock.task)
             wait_ns /= platform_info()->cpu_count;
-        wait_ns = MAX(wait_ns, CPU_CHECK_MIN_NS);
+        wait_ns = MAX(wait_ns, MAX(CPU_CHECK_MIN_NS, threads * CPU_CHECK_PER_THREAD_NS));
     }
     timer_arm(&timer->check, deadline_after(MAX(wait_ns, least_ns)));
 }
