@@ -17,9 +17,6 @@
 /* Most stops come this soon, and polling for them spares a sleep and a signal. */
 #define POLL_TICKS (60 * CPU_TICKS_PER_US)
 
-#define TRAP_PAGE_FAULT 14
-#define PAGE_FAULT_USER 4
-
 static int64_t trace(int request, const struct platform_thread *thread, uint64_t addr,
                      const void *data)
 {
@@ -55,10 +52,11 @@ static int resume(struct platform_thread *thread, int request, int signal)
     return await_stop(thread);
 }
 
-/* Lets the stub run to its breakpoint. It may clone once, if `child` is set. */
-static void run_stub(struct platform_thread *thread, int *child)
+/* Lets the stub run to its breakpoint, from the handler of `signal` unless that is 0. It may clone
+ * once, if `child` is set. */
+static void run_stub(struct platform_thread *thread, int signal, int *child)
 {
-    for (int signal = 0;;) {
+    for (;;) {
         int stop = resume(thread, PTRACE_CONT, signal);
         if (stop == 0 || stop == SIGTRAP)
             return;
@@ -85,7 +83,7 @@ static void run_command(struct platform_thread *thread, int *child)
     struct platform_event unused;
     regs_sanitize(&regs, &unused);
     trace(PTRACE_SETREGS, thread, 0, &regs);
-    run_stub(thread, child);
+    run_stub(thread, 0, child);
 }
 
 static void command(struct platform_thread *thread)
@@ -113,7 +111,7 @@ static void adopt(struct platform_thread *thread, bool is_zygote)
     if (!thread_poll(thread) && trace(PTRACE_GETEVENTMSG, thread, 0, &unused) == 0)
         thread->busy = false;
     await_stop(thread);
-    run_stub(thread, NULL);
+    run_stub(thread, 0, NULL);
 }
 
 static void await_zygote(struct platform_thread *thread)
@@ -121,7 +119,7 @@ static void await_zygote(struct platform_thread *thread)
     await_stop(thread);
     if (trace(PTRACE_SETOPTIONS, thread, 0, (void *)OPTIONS) < 0)
         platform_kill(thread);
-    run_stub(thread, NULL);
+    run_stub(thread, 0, NULL);
 }
 
 static void read_syscall(struct platform_thread *thread, struct platform_event *event)
@@ -147,13 +145,14 @@ static void read_signal(struct platform_thread *thread, int signal, struct platf
         event->kind = PLATFORM_SYSCALL;
         thread->regs.orig_rax = (uint64_t)info.sys.number;
     } else if (is_fault_signal(signal)) {
-        bool paging = signal == SIGSEGV && info.code != LINUX_SI_KERNEL;
+        /* Only a signal frame has the trap's number and error code, so the stub takes one. */
+        run_stub(thread, signal, NULL);
         *event = (struct platform_event){.kind = PLATFORM_FAULT,
                                          .signal = signal,
                                          .code = info.code,
                                          .addr = info.fault.addr,
-                                         .trapno = paging ? TRAP_PAGE_FAULT : 0,
-                                         .error = paging ? PAGE_FAULT_USER : 0};
+                                         .trapno = READ_ONCE(thread->mailbox->fault.trapno),
+                                         .error = READ_ONCE(thread->mailbox->fault.error)};
     }
 }
 
