@@ -48,6 +48,11 @@ class HostTree:
                 assert os.pread(fd, 10, 0) == b"0123"
                 assert open(f"/proc/self/fd/{fd}").read() == "0123"
                 assert not os.path.exists(name)
+            os.mkdir("dir")
+            fd = os.open("dir", os.O_RDONLY)
+            os.rmdir("dir")
+            os.fchmod(fd, 0o711)
+            assert (os.fstat(fd).st_nlink, os.fstat(fd).st_mode & 0o777) == (0, 0o711)
         """)
 
     def test_a_renamed_directory_keeps_its_users(self):

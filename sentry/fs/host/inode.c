@@ -177,6 +177,10 @@ static int host_setattr(UNUSED struct task *task, struct inode *base, struct fil
         if (err != -EBADF && (err < 0 || !(fields &= ~ATTR_SIZE)))
             return err;
     }
+    if (base->attr.nlink == 0 && !inode_is_regular(base)) {
+        inode_assign(base, fields, attr); /* The host has freed it, so these are all there is. */
+        return 0;
+    }
     /* The host stamps files from a clock that lags ours, and lets any writer ask for that time. */
     const struct linux_timespec now = {.nsec = LINUX_UTIME_NOW};
     HOST_CHANGE(inode, .inodes = {inode});

@@ -17,6 +17,8 @@
 #define OPEN_AHEAD_MIN 8
 
 static int64_t attr_credit, open_credit;
+/* Whether anyone has wanted a file's attributes since the last listing that a guest read. */
+static bool attrs_were_wanted;
 
 static void earn(int64_t *credit, int64_t amount)
 {
@@ -49,10 +51,11 @@ int host_list(struct host_inode *dir, struct host_listing **out)
 {
     host_cache_trim();
     if (!dir->listing || dir->listing->valid_until_ns <= host_monotonic_ns()) {
-        int err = list_afresh(dir, can_afford_attrs(dir));
+        int err = list_afresh(dir, attrs_were_wanted && can_afford_attrs(dir));
         if (err < 0)
             return err;
     }
+    attrs_were_wanted = false;
     dir->listing->refs++;
     *out = dir->listing;
     return 0;
@@ -135,6 +138,7 @@ static int give(struct lookup *lookup, struct host_inode *inode, int64_t valid_u
     lookup->valid_until_ns = valid_until_ns;
     if (!inode)
         return -ENOENT;
+    attrs_were_wanted |= !inode_is_directory(&inode->inode) && !lookup->will_open;
     note_use(&inode->attr_foreseen, &attr_credit);
     lookup->inode = inode_get(&inode->inode);
     return 0;
