@@ -23,9 +23,9 @@ SYSCALL(getpgrp)
 }
 
 /* The group of thread `tid`, or of the caller if that is 0; NULL if there is no such thread. */
-static const struct pgroup *pgroup_of(const struct task *task, int32_t tid)
+static const struct pgroup *pgroup_of(struct task *task, int32_t tid)
 {
-    const struct task *target = tid ? task_find(tid) : task;
+    const struct task *target = task_named(task, tid);
     return target ? target->process->pgroup : NULL;
 }
 
