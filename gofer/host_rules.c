@@ -17,8 +17,10 @@
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 const struct host_rule gofer_host_rules[] = {
-    {HOST_CALL(recvmsg), .why = "take a request"},
-    {HOST_CALL(sendmsg), .why = "send a reply"},
+    {HOST_CALL(recvmsg), .args = {ARG_ONLY_BITS(2, MSG_CMSG_CLOEXEC | MSG_DONTWAIT)},
+     .why = "take a request"},
+    {HOST_CALL(sendmsg), .args = {ARG_ONLY_BITS(2, MSG_NOSIGNAL | MSG_DONTWAIT)},
+     .why = "send a reply"},
     {HOST_CALL(poll), .why = "wait for the sentry or for the supervisor's end"},
     {HOST_CALL(close), .why = "drop a descriptor"},
 

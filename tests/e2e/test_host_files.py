@@ -118,6 +118,37 @@ class HostTree:
             assert open("first").read() == "text" and os.stat("first").st_nlink == 1
         """)
 
+    def test_a_long_mix_of_operations_gives_linuxs_results(self):
+        program = """
+            import os, random
+            random.seed(2)
+            fds = [os.open(".", os.O_RDONLY)]
+            fd = lambda: random.choice(fds)
+            path = lambda: "/".join(random.choices("abc", k=random.randint(1, 3)))
+            facts = lambda s: s.st_mode if s.st_mode & 0o40000 else (s.st_nlink, s.st_size)
+            def keep(flags):
+                fds.append(os.open(path(), flags))
+                if len(fds) > 8:
+                    os.close(fds.pop(1))
+            steps = '''os.mkdir(path()); os.mkdir(path()); os.rmdir(path()); os.unlink(path())
+                os.rename(path(), path()); os.symlink(path(), path()); os.readlink(path())
+                os.link(path(), path(), src_dir_fd=fds[0], follow_symlinks=False)
+                facts(os.lstat(path())); facts(os.stat("a", dir_fd=fd())); facts(os.fstat(fd()))
+                keep(os.O_RDWR | os.O_CREAT); keep(os.O_RDONLY); keep(os.O_RDWR | os.O_TRUNC)
+                os.write(fd(), b"xyz"); os.pread(fd(), 99, 0); sorted(os.listdir(path()))
+                os.fchmod(fd(), random.choice([0o700, 0o755]))'''.replace(";", "\\n").split("\\n")
+            for step in random.choices(steps, k=5000):
+                try:
+                    print(step, eval(step))
+                except OSError as error:
+                    print(step, error.errno)
+        """
+        inside = self.check(program)
+        twin = self.mkdir(self.root / "twin")
+        native = self.succeed(self.native("python3", "-c", textwrap.dedent(program), cwd=twin))
+        for index, pair in enumerate(zip(inside.splitlines(), native.splitlines(), strict=True)):
+            self.assertEqual(*pair, f"at step {index}")
+
     def test_host_changes_show_in_time(self):
         for name in "grown", "replaced", "removed", "swapped/old":
             self.write(name, "old")
