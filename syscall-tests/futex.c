@@ -123,6 +123,15 @@ TEST(a_shared_futex_works_between_processes)
     assert_exits(pid, 0);
 }
 
+TEST(a_shared_futex_past_the_end_of_its_file_is_a_fault)
+{
+    int fd = memfd_create("empty", 0);
+    uint32_t *shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    assert_fails(futex(shared, FUTEX_WAKE, 1, 0, NULL, 0), EFAULT);
+    assert_ok(ftruncate(fd, 1));
+    assert_int_equal(futex(shared + 1, FUTEX_WAKE, 1, 0, NULL, 0), 0);
+}
+
 static void *lock_and_return_word(void *unused)
 {
     (void)unused;
@@ -281,6 +290,7 @@ int main(void)
         cmocka_unit_test(wakes_follow_counts_and_bitsets_and_requeues),
         cmocka_unit_test(wake_op_changes_the_word_and_wakes_by_its_old_value),
         cmocka_unit_test(a_shared_futex_works_between_processes),
+        cmocka_unit_test(a_shared_futex_past_the_end_of_its_file_is_a_fault),
         cmocka_unit_test(a_pi_futex_is_handed_to_its_waiter),
         cmocka_unit_test(a_requeued_waiter_returns_with_the_pi_futex),
         cmocka_unit_test(a_contended_pi_mutex_excludes),

@@ -93,9 +93,12 @@ int mm_key_at(struct mm *mm, guest_addr addr, struct mm_key *key)
     const struct vma *vma = vma_at(mm, addr.raw);
     if (!vma || !vma->prot)
         return -EFAULT;
-    if (vma->flags & VMA_SHARED)
-        *key = (struct mm_key){vma->file->inode, vma->offset + addr.raw - vma->start};
-    else
+    if (!(vma->flags & VMA_SHARED)) {
         *key = (struct mm_key){mm, addr.raw};
-    return 0;
+        return 0;
+    }
+    const struct inode *inode = vma->file->inode;
+    *key = (struct mm_key){inode, vma->offset + addr.raw - vma->start};
+    char byte; /* Past the end of the file, only the host knows whether there is a page. */
+    return key->offset < (uint64_t)inode->attr.size ? 0 : mm_read(mm, &byte, addr, 1);
 }

@@ -28,6 +28,9 @@ except PermissionError:
 """
         self.assertEqual(self.python(program, "-u", "0"), "refused\n")
 
+    def test_the_kernel_configuration_unpacks(self):
+        self.assertIn("CONFIG_FUTEX=y", self.sh("zcat /proc/config.gz").split())
+
     @needs("ipcmk", "ipcs")
     def test_system_v_objects_are_listed_and_end_with_the_sandbox(self):
         count = "ipcs | grep -c '^0x' || true"

@@ -61,5 +61,8 @@ int cpu_mask_next(const uint64_t *mask, uint64_t from);
 void cpu_mask_print_list(struct buffer *out, const uint64_t *mask);
 void cpu_mask_print_hex(struct buffer *out, const uint64_t *mask);
 
+/* kernel_config.c */
+void proc_print_kernel_config(struct buffer *out);
+
 /* The architecture's cpuinfo.c */
 void proc_print_cpuinfo(struct buffer *out);

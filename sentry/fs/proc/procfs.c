@@ -182,6 +182,7 @@ static const struct proc_entry top_entries[] = {
     {PROC_LINK("net"), .text = "self/net"},
     {PROC_DIR("sys", 0555), .make_children = proc_sysctl_entries},
     {PROC_FILE("cmdline", 0444), .text = "\n"},
+    {PROC_FILE("config.gz", 0444), .print = proc_print_kernel_config},
     {PROC_FILE("cpuinfo", 0444), .print = proc_print_cpuinfo},
     {PROC_FILE("devices", 0444),
      .text = "Character devices:\n  1 mem\n  5 /dev/tty\n  5 /dev/ptmx\n136 pts\n\n"
