@@ -82,6 +82,14 @@ static void start_clock(uint64_t timeout_ns)
         FAIL("cannot keep the time limit: %s", error_text(errno));
 }
 
+/* A peer that died with a message of ours unread leaves an error ahead of its own last words. */
+static int64_t receive(int channel, void *bytes, size_t capacity)
+{
+    int64_t length = host_receive(channel, bytes, capacity, NULL, NULL, false);
+    return length == -ECONNRESET ? host_receive(channel, bytes, capacity, NULL, NULL, false)
+                                 : length;
+}
+
 static void tell_sentry(const struct control_message *message)
 {
     IGNORE(host_send(sandbox->control, message, sizeof(*message), NULL, 0, false));
@@ -151,7 +159,7 @@ static int open_guest_pidfd(pid_t pid)
 static bool serve_pidfd(void)
 {
     int32_t pid = 0;
-    if (host_receive(sandbox->pidfd_channel, &pid, sizeof(pid), NULL, NULL, false) != sizeof(pid))
+    if (receive(sandbox->pidfd_channel, &pid, sizeof(pid)) != sizeof(pid))
         return false;
     AUTO(fd) int pidfd = open_guest_pidfd(pid);
     int32_t error = MAX(-pidfd, 0);
@@ -160,11 +168,7 @@ static bool serve_pidfd(void)
 
 static enum ending hear_sentry(struct control_message *message)
 {
-    int64_t length = host_receive(sandbox->control, message, sizeof(*message), NULL, NULL, false);
-    /* The sentry left a message of ours unread; its own last words may follow this error. */
-    if (length == -ECONNRESET)
-        return STILL_RUNNING;
-    if (length != sizeof(*message))
+    if (receive(sandbox->control, message, sizeof(*message)) != sizeof(*message))
         return SENTRY_LOST;
     if (message->kind != CONTROL_STOPPED)
         return message->kind == CONTROL_EXITED ? COMMAND_EXITED : SENTRY_LOST;
@@ -203,7 +207,7 @@ static enum ending await_ending(int signals, struct control_message *last)
 static bool explain_gofer_failure(void)
 {
     struct gofer_failure failure = {0};
-    if (host_receive(sandbox->gofer_control, &failure, sizeof(failure), NULL, NULL, false) <= 0)
+    if (receive(sandbox->gofer_control, &failure, sizeof(failure)) <= 0)
         return false;
     failure.reason[sizeof(failure.reason) - 1] = '\0';
     const struct policy *policy = &sandbox->policy;

@@ -47,7 +47,7 @@ static const struct system_tree {
     {"/opt", NULL},
     {"/nix/store", NULL},
     {"/etc", etc_allowed},
-    {"/var/lib", "dpkg ucf rpm pacman/local alternatives ca-certificates texmf"},
+    {"/var/lib", "dpkg ucf rpm pacman/local alternatives ca-certificates texmf sgml-base xml-core"},
     {"/var/cache", "debconf fontconfig"},
 };
 

@@ -103,7 +103,7 @@ class SandboxTest(unittest.TestCase):
     """`root` holds `home` and `project`; commands start in `project`, with `env`."""
 
     platform = "seccomp"
-    maxDiff = None
+    maxDiff = 4000
 
     def setUp(self):
         self.root = Path(tempfile.mkdtemp(prefix="stockade-test-")).resolve()

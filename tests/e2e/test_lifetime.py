@@ -10,6 +10,20 @@ from harness import SandboxTest, both_platforms, descendants, process_state, wai
 
 BUSY_FAMILY = "sleep 100 & (trap '' TERM HUP; while :; do :; done) & echo ready; read"
 
+# Periodic timers that nobody reads, and CPU timers, must not tick either.
+ARM_TIMERS_AND_WAIT = """
+import ctypes, resource, signal, struct, sys
+resource.setrlimit(resource.RLIMIT_CPU, (1000, 1000))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM, signal.SIGPROF])
+libc = ctypes.CDLL(None)
+every_nanosecond = struct.pack("4q", 0, 1, 0, 1)
+assert libc.timerfd_settime(libc.timerfd_create(1, 0), 0, every_nanosecond, None) == 0
+signal.setitimer(signal.ITIMER_REAL, 1e-6, 1e-6)
+signal.setitimer(signal.ITIMER_PROF, 0.05)
+print("ready", flush=True)
+sys.stdin.read()
+"""
+
 REPORT_SIGNALS = """
 import signal, sys
 wanted = {signal.Signals[name] for name in sys.argv[1:]}
@@ -93,8 +107,8 @@ class Endings(Family):
             self.assertEqual(self.start("--timeout", "500ms", *options, "yes").wait(20), 124)
 
     def test_an_idle_sandbox_does_not_wake(self):
-        sandbox = self.start("sh", "-c", "echo ready; read line")
-        sandbox.stdout.readline()
+        sandbox = self.start("python3", "-c", ARM_TIMERS_AND_WAIT)
+        self.assertEqual(sandbox.stdout.readline(), "ready\n")
 
         def switches():
             pids = [sandbox.pid, *descendants(sandbox.pid)]

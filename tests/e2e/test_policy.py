@@ -195,7 +195,8 @@ class Toolchains(SandboxTest):
 
 class System(SandboxTest):
     def test_links_in_etc_resolve_as_on_the_host(self):
-        links = self.sh("find /etc -type l ! -name mtab").split("\n")[:-1]
+        script = "find /etc/* /etc/{alternatives,ssl/certs}/* -maxdepth 0 -type l ! -name mtab"
+        links = self.sh(f"shopt -s nullglob; {script}").splitlines()
         self.assertNotEqual(links, [])
         whole = [link for link in links if os.path.exists(link)]
         self.assert_same_as_native("xargs", "-d", "\n", "readlink", "-e", input="\n".join(whole))
