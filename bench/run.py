@@ -19,6 +19,7 @@ examples:
 import argparse
 import json
 import os
+import shlex
 import shutil
 import signal
 import stat
@@ -127,9 +128,9 @@ def enter_directory(options: argparse.Namespace) -> Path:
 
 def find_contenders(options: argparse.Namespace, work: Path) -> Contenders:
     platform = ["--platform", options.platform] if options.platform else []
-    view = "--unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp".split()
+    view = shlex.split("--unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp")
     # Without --network=none, runsc changes the host's firewall.
-    gvisor = "--rootless --network=none --ignore-cgroups do".split()
+    gvisor = ["--rootless", "--network=none", "--ignore-cgroups", "do"]
     known = {
         "stockade": ([str(options.build / "stockade"), "run", "-q", *platform, "--"], "build it"),
         "bubblewrap": (["bwrap", *view, "--bind", str(work), str(work)], "install bubblewrap"),

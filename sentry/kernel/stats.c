@@ -26,16 +26,6 @@ int64_t stats_since_boot_ns(int64_t monotonic_ns)
     return monotonic_ns + suspended_ns;
 }
 
-static uint64_t anonymous_bytes(struct mm *mm)
-{
-    uint64_t sum = 0;
-    struct mm_region region = {0};
-    while (mm_region_from(mm, region.end, &region))
-        if (!region.file)
-            sum += mm_resident(mm, region.start, region.end);
-    return sum;
-}
-
 static uint64_t resident_bytes(int64_t max_age_ns)
 {
     static uint64_t last;
@@ -51,7 +41,9 @@ static uint64_t resident_bytes(int64_t max_age_ns)
         if (!process->leader->mm)
             continue;
         AUTO(mm) struct mm *mm = mm_get(process->leader->mm);
-        total += anonymous_bytes(mm);
+        uint64_t in_files = 0;
+        total += mm_resident(mm, 0, UINT64_MAX, &in_files);
+        total -= in_files;
     }
     counted_ns = host_monotonic_ns() - clock_boot_ns();
     took_ns = counted_ns - start_ns;
@@ -93,9 +85,11 @@ void stats_usage(struct platform_usage *usage)
 static double power(double base, int64_t exponent)
 {
     double result = 1;
-    for (; exponent; exponent /= 2, base *= base)
+    for (; exponent; exponent /= 2) {
         if (exponent % 2)
             result *= base;
+        base *= base;
+    }
     return result;
 }
 

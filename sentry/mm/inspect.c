@@ -45,21 +45,43 @@ static int64_t ask_host(struct mm *mm, uint64_t start, uint64_t end, uint8_t *ve
     return err < 0 ? err : (int64_t)(op.length / PAGE_BYTES);
 }
 
-uint64_t mm_resident(struct mm *mm, uint64_t start, uint64_t end)
+static bool may_be_resident(const struct vma *vma)
+{
+    return vma->prot && !(vma->flags & VMA_RESERVED);
+}
+
+/* How far one question to the host reaches from `at`: over adjacent mappings, up to `end`. */
+static uint64_t run_end(struct mm *mm, uint64_t at, uint64_t end)
+{
+    end = MIN(end, at + RESIDENT_CHUNK_BYTES);
+    vma_for_each (vma, mm, at, end) {
+        if (vma->start > at || vma->flags & VMA_RESERVED)
+            break;
+        at = vma->end;
+    }
+    return MIN(at, end);
+}
+
+uint64_t mm_resident(struct mm *mm, uint64_t start, uint64_t end, uint64_t *in_files)
 {
     AUTO(mem) uint8_t *vector = mem_alloc(PLATFORM_RESIDENT_MAX);
     MUTEX_GUARD(&mm->lock);
-    uint64_t resident = 0;
+    uint64_t resident = 0, known_start = 0, known_end = 0; /* what `vector` covers */
     vma_for_each (vma, mm, start, end) {
         uint64_t at = MAX(start, vma->start);
         uint64_t until = MIN(MIN(end, vma->end), at + RESIDENT_SEARCH_MAX_BYTES);
-        while (at < until && vma->prot && !(vma->flags & VMA_RESERVED)) {
-            int64_t pages = ask_host(mm, at, until, vector);
-            if (pages < 0)
-                return resident;
-            for (int64_t i = 0; i < pages; i++, at += PAGE_BYTES)
-                resident += (vector[i] & 1) * PAGE_BYTES;
+        uint64_t before = resident;
+        for (; at < until && may_be_resident(vma); at += PAGE_BYTES) {
+            if (at >= known_end) {
+                known_start = at;
+                known_end = run_end(mm, at, end);
+                if (ask_host(mm, known_start, known_end, vector) < 0)
+                    return before;
+            }
+            resident += (vector[(at - known_start) / PAGE_BYTES] & 1) * PAGE_BYTES;
         }
+        if (in_files && vma->file)
+            *in_files += resident - before;
     }
     return resident;
 }

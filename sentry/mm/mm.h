@@ -91,5 +91,6 @@ struct mm_totals {
     uint64_t size, peak_size, locked, data, stack, code;
 };
 void mm_totals(struct mm *mm, struct mm_totals *totals);
-/* The resident bytes in [start, end), asked of the host. Blocks. */
-uint64_t mm_resident(struct mm *mm, uint64_t start, uint64_t end);
+/* The resident bytes in [start, end), asked of the host. Adds the part that files back to
+ * `in_files`, unless that is NULL. Blocks. */
+uint64_t mm_resident(struct mm *mm, uint64_t start, uint64_t end, uint64_t *in_files);

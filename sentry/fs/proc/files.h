@@ -34,15 +34,6 @@ int proc_show_smaps_rollup(const struct proc_request *request);
 int proc_open_mem(const struct proc_request *request, struct inode *inode, uint32_t flags,
                   struct file **out);
 
-/* The host tells only which pages are resident. Those of files count as shared and clean, and the
- * rest as private and dirty. */
-struct residency {
-    uint64_t in_files, anonymous, locked;
-};
-
-/* Blocks, after which the region's pointers are stale. */
-void proc_add_residency(struct residency *sum, struct mm *mm, const struct mm_region *region);
-
 /* map_query.c */
 int proc_maps_ioctl(const struct proc_request *request, uint32_t command, guest_addr argument);
 int proc_open_pagemap(const struct proc_request *request, struct inode *inode, uint32_t flags,

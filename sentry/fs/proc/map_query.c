@@ -108,7 +108,7 @@ static void fill_entries(struct mm *mm, uint64_t start, uint64_t *entries, size_
 {
     for (size_t span = count; count;) {
         span = MIN(span, count);
-        uint64_t resident = mm_resident(mm, start, start + span * PAGE_BYTES);
+        uint64_t resident = mm_resident(mm, start, start + span * PAGE_BYTES, NULL);
         if (resident && resident < span * PAGE_BYTES) {
             span /= 2;
             continue;

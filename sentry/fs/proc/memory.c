@@ -109,10 +109,17 @@ int proc_show_maps(const struct proc_request *request)
     return 0;
 }
 
-void proc_add_residency(struct residency *sum, struct mm *mm, const struct mm_region *region)
+/* The host tells only which pages are resident. Those of files count as shared and clean, and the
+ * rest as private and dirty. */
+struct residency {
+    uint64_t in_files, anonymous, locked;
+};
+
+/* Blocks, after which the region's pointers are stale. */
+static void add_residency(struct residency *sum, struct mm *mm, const struct mm_region *region)
 {
     uint64_t *kind = region->file ? &sum->in_files : &sum->anonymous;
-    uint64_t bytes = mm_resident(mm, region->start, region->end);
+    uint64_t bytes = mm_resident(mm, region->start, region->end, NULL);
     *kind += bytes;
     sum->locked += region->locked ? bytes : 0;
 }
@@ -171,7 +178,7 @@ int proc_show_smaps(const struct proc_request *request)
     while (request->mm && !out->failed && mm_region_from(request->mm, region.end, &region)) {
         struct residency pages = {0};
         print_region(request, &region);
-        proc_add_residency(&pages, request->mm, &region);
+        add_residency(&pages, request->mm, &region);
         proc_print_kib(out, "Size:", SMAPS_WIDTH, region.end - region.start);
         proc_print_kib(out, "KernelPageSize:", SMAPS_WIDTH, PAGE_BYTES);
         proc_print_kib(out, "MMUPageSize:", SMAPS_WIDTH, PAGE_BYTES);
@@ -189,7 +196,7 @@ int proc_show_smaps_rollup(const struct proc_request *request)
     whole = (struct mm_region){.start = whole.start, .name = "[rollup]"};
     struct residency pages = {0};
     while (mm_region_from(request->mm, whole.end, &region)) {
-        proc_add_residency(&pages, request->mm, &region);
+        add_residency(&pages, request->mm, &region);
         whole.end = region.end;
     }
     print_region(request, &whole);

@@ -89,9 +89,11 @@ bool proc_numbered_child(struct proc_child *child, const struct proc_entry *entr
     return true;
 }
 
-static uint64_t child_ino(const struct proc_node *dir, const char *name)
+/* `task` is the child's, if it has one: a reused id gets a new number. */
+static uint64_t child_ino(const struct proc_node *dir, const char *name, const struct task *task)
 {
-    return hash_bytes(name, strlen(name), dir->inode.attr.ino) >> (64 - INO_BITS);
+    uint64_t salt = dir->inode.attr.ino + (task ? (uint64_t)task->start_ns : 0);
+    return hash_bytes(name, strlen(name), salt) >> (64 - INO_BITS);
 }
 
 /* The length of the name that `entry` has or implies in `dir`, or 0 if it is not there. */
@@ -147,7 +149,7 @@ static struct proc_node *child_get(struct proc_node *dir, const char *name,
     struct task *thread = child->task ? child->task : dir->thread;
     if (child->task && !child->is_thread && thread == process->leader)
         thread = NULL;
-    uint64_t ino = child_ino(dir, name);
+    uint64_t ino = child_ino(dir, name, child->task);
     hash_for_each_match (node, &nodes, ino, struct proc_node, link)
         if (node->parent == dir && node->entry == child->entry && node->key == child->key &&
             node->process == process && node->thread == thread)
@@ -209,7 +211,7 @@ static bool list_table(const struct proc_node *dir, int64_t position, struct dir
         snprintf(name, sizeof(name), "%.*s", (int)length, start);
         uint32_t type = start[length] ? LINUX_S_IFDIR : entry->mode & LINUX_S_IFMT;
         if (table_find(dir, name) == entry &&
-            !sink->emit(sink, name, child_ino(dir, name), type, next))
+            !sink->emit(sink, name, child_ino(dir, name, NULL), type, next))
             return false;
     }
     return true;
@@ -227,7 +229,7 @@ static int dir_readdir(struct task *task, struct file *file, int64_t position,
     struct proc_child child = {0};
     uint64_t from = (uint64_t)MAX(position, COMPUTED_POSITION) - COMPUTED_POSITION;
     for (; dir->entry->next(&request, from, &child); from = child.key + 1)
-        if (!sink->emit(sink, child.name, child_ino(dir, child.name),
+        if (!sink->emit(sink, child.name, child_ino(dir, child.name, child.task),
                         child.entry->mode & LINUX_S_IFMT,
                         (int64_t)child.key + 1 + COMPUTED_POSITION))
             break;

@@ -93,7 +93,7 @@ static int show_oom_score(const struct proc_request *request)
 {
     int64_t adjustment = request->target->process->limits.oom_score_adj, score = 0;
     if (request->mm && adjustment != -OOM_SCORE_ADJ_MAX) {
-        uint64_t share = mm_resident(request->mm, 0, UINT64_MAX) * OOM_SCORE_ADJ_MAX /
+        uint64_t share = mm_resident(request->mm, 0, UINT64_MAX, NULL) * OOM_SCORE_ADJ_MAX /
                          sandbox_config()->memory_bytes;
         score = (OOM_SCORE_ADJ_MAX + adjustment + (int64_t)share) * 2 / 3;
     }

@@ -16,8 +16,7 @@
 
 struct footprint {
     struct mm_totals totals;
-    struct residency pages;
-    uint64_t resident; /* the sum of `pages` */
+    uint64_t resident, in_files;
 };
 
 /* All zero without an address space. Blocks, so call it before looking at anything else. */
@@ -26,10 +25,7 @@ static struct footprint measure(struct mm *mm)
     struct footprint footprint = {0};
     if (!mm)
         return footprint;
-    struct mm_region region = {0};
-    while (mm_region_from(mm, region.end, &region))
-        proc_add_residency(&footprint.pages, mm, &region);
-    footprint.resident = footprint.pages.anonymous + footprint.pages.in_files;
+    footprint.resident = mm_resident(mm, 0, UINT64_MAX, &footprint.in_files);
     mm_totals(mm, &footprint.totals);
     return footprint;
 }
@@ -113,7 +109,7 @@ int proc_show_statm(const struct proc_request *request)
 {
     struct footprint memory = measure(request->mm);
     buffer_printf(request->out, "%" PRIu64, memory.totals.size / PAGE_BYTES);
-    PRINT_FIELDS(request->out, memory.resident / PAGE_BYTES, memory.pages.in_files / PAGE_BYTES,
+    PRINT_FIELDS(request->out, memory.resident / PAGE_BYTES, memory.in_files / PAGE_BYTES,
                  request->mm ? program_code_bytes(request->mm) / PAGE_BYTES : 0, 0,
                  (memory.totals.data + memory.totals.stack) / PAGE_BYTES, 0);
     buffer_puts(request->out, "\n");
@@ -178,8 +174,8 @@ static void print_memory(const struct proc_request *request, const struct footpr
         {"VmPin", 0},
         {"VmHWM", MAX(usage.max_rss_kib * KIB, memory->resident)},
         {"VmRSS", memory->resident},
-        {"RssAnon", memory->pages.anonymous},
-        {"RssFile", memory->pages.in_files},
+        {"RssAnon", memory->resident - memory->in_files},
+        {"RssFile", memory->in_files},
         {"RssShmem", 0},
         {"VmData", memory->totals.data},
         {"VmStk", memory->totals.stack},

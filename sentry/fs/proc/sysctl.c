@@ -26,7 +26,7 @@ static int show_numbers(const struct proc_request *request)
 static int store_numbers(const struct proc_request *request, const char *text)
 {
     const struct sysctl *sysctl = request->data;
-    int64_t values[SYSCTL_VALUES_MAX];
+    int64_t values[SYSCTL_VALUES_MAX] = {0};
     size_t count = 0;
     assert(sysctl->count <= SYSCTL_VALUES_MAX);
     for (; count < sysctl->count && (*text || count == 0); count++)
@@ -114,7 +114,7 @@ const struct proc_entry *proc_sysctl_entries(void)
     static struct proc_entry *table;
     if (table)
         return table;
-    size_t declared = (size_t)(sysctls_end - sysctls_begin);
+    size_t declared = ((uintptr_t)sysctls_end - (uintptr_t)sysctls_begin) / sizeof(void *);
     table = mem_array(declared + ARRAY_SIZE(general_entries) + 1, sizeof(*table));
     if (!table)
         return NULL;
