@@ -78,25 +78,30 @@ def wait_until(condition, what, timeout=20):
     return result
 
 
-def descendants(pid):
-    """The host processes below `pid`, as {pid: name}."""
-    found = {}
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            for child in map(int, listing.read_text().split()):
-                found[child] = Path(f"/proc/{child}/comm").read_text().strip()
-                found.update(descendants(child))
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-    return found
+def process_facts(pid):
+    """The name, state letter and parent of a host process; or three Nones, if it is gone."""
+    try:
+        head, _, tail = Path(f"/proc/{pid}/stat").read_text().rpartition(")")
+    except (FileNotFoundError, ProcessLookupError):
+        return None, None, None
+    state, parent, *_ = tail.split()
+    return head.partition("(")[2], state, int(parent)
 
 
 def process_state(pid):
     """The letter that ps shows, or None if the process is gone."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-    except (FileNotFoundError, ProcessLookupError):
-        return None
+    return process_facts(pid)[1]
+
+
+def descendants(pid):
+    """The host processes below `pid`, as {pid: name}."""
+    # The `children` files would be quicker, but they skip entries when a sibling exits.
+    facts = {int(entry): process_facts(entry) for entry in os.listdir("/proc") if entry.isdigit()}
+    found, parents = {}, {pid}
+    while parents:
+        parents = {child for child, (_, _, parent) in facts.items() if parent in parents}
+        found.update((child, facts[child][0]) for child in parents)
+    return found
 
 
 class SandboxTest(unittest.TestCase):
