@@ -251,6 +251,21 @@ TEST(options_have_defaults_and_pass_to_accepted_sockets)
     close_all(listener, client, served);
 }
 
+TEST(every_readable_option_is_known)
+{
+    int fd = new_socket(0);
+    for (int name = TCP_NODELAY; name <= TCP_TX_DELAY; name++) {
+        char value[64];
+        /* 15 has no option; the others can only be set, or need a mapping. */
+        if (name == TCP_MD5SIG || name == 15 || name == TCP_REPAIR_OPTIONS ||
+            name == TCP_MD5SIG_EXT || name == TCP_ZEROCOPY_RECEIVE)
+            continue;
+        if (getsockopt(fd, IPPROTO_TCP, name, value, &(socklen_t){sizeof(value)}) < 0)
+            assert_int_equal(errno, EINVAL);
+    }
+    close_all(fd);
+}
+
 TEST(congestion_control_and_short_info_work)
 {
     int ends[2];
@@ -289,6 +304,7 @@ int main(void)
         cmocka_unit_test(ports_are_shared_only_by_agreement),
         cmocka_unit_test(ipv6_socket_serves_ipv4_unless_told_not_to),
         cmocka_unit_test(options_have_defaults_and_pass_to_accepted_sockets),
+        cmocka_unit_test(every_readable_option_is_known),
         cmocka_unit_test(congestion_control_and_short_info_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

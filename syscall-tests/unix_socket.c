@@ -202,6 +202,20 @@ TEST(datagrams_name_their_sender_and_respect_connections)
     close_all(client, stranger);
 }
 
+TEST(shutdown_releases_a_sender_that_waits_for_room)
+{
+    int ends[2];
+    assert_ok(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+    fill(ends[0]);
+    assert_ok(fcntl(ends[0], F_SETFL, 0));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(write(ends[0], "x", 1) < 0 ? errno : 0);
+    assert_ok(shutdown(ends[0], SHUT_WR));
+    assert_exits(child, EPIPE);
+    close_all(ends[0], ends[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -214,6 +228,7 @@ int main(void)
         cmocka_unit_test(close_with_unread_data_resets_the_peer),
         cmocka_unit_test(messages_keep_their_bounds),
         cmocka_unit_test(datagrams_name_their_sender_and_respect_connections),
+        cmocka_unit_test(shutdown_releases_a_sender_that_waits_for_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

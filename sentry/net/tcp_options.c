@@ -1,6 +1,7 @@
 /* TCP's buffer sizes, statistics, and the options that are more than an integer to keep. */
 #include <string.h>
 
+#include "base/host.h"
 #include "sentry/kernel/sysctl.h"
 #include "sentry/net/interface.h"
 #include "sentry/net/stream.h"
@@ -92,14 +93,8 @@ static int set_congestion(struct socket *socket, const struct option_call *call)
     return -ENOENT;
 }
 
-int tcp_set_option(struct socket *socket, const struct option_call *call)
+static int set_integer(struct socket *socket, const struct option_call *call)
 {
-    if (call->level != LINUX_IPPROTO_TCP)
-        return inet_set_option(socket, call);
-    if (call->name == LINUX_TCP_CONGESTION)
-        return set_congestion(socket, call);
-    if (call->name == LINUX_TCP_ULP)
-        return -ENOENT; /* as with no such module, TLS for one */
     int32_t value;
     int err = option_read(call, &value, sizeof(value));
     if (err < 0)
@@ -110,6 +105,26 @@ int tcp_set_option(struct socket *socket, const struct option_call *call)
     if (pushes && socket->peer)
         stream_uncork(socket->peer);
     return option_set_integer(socket, call);
+}
+
+int tcp_set_option(struct socket *socket, const struct option_call *call)
+{
+    if (call->level != LINUX_IPPROTO_TCP)
+        return inet_set_option(socket, call);
+    switch (call->name) {
+    case LINUX_TCP_CONGESTION:
+        return set_congestion(socket, call);
+    case LINUX_TCP_ULP:
+        return -ENOENT; /* as with no such module, TLS for one */
+    case LINUX_TCP_REPAIR:
+    case LINUX_TCP_REPAIR_QUEUE:
+    case LINUX_TCP_QUEUE_SEQ:
+    case LINUX_TCP_REPAIR_WINDOW:
+    case LINUX_TCP_TIMESTAMP:
+        return -EPERM; /* These need repair mode, which nobody may enter. */
+    default:
+        return set_integer(socket, call);
+    }
 }
 
 int tcp_get_option(struct socket *socket, const struct option_call *call, struct buffer *out)
@@ -128,6 +143,16 @@ int tcp_get_option(struct socket *socket, const struct option_call *call, struct
     case LINUX_TCP_CONGESTION:
         buffer_append(out, congestion_names[tcp_of(socket)->congestion], LINUX_TCP_CA_NAME_MAX);
         return 0;
+    case LINUX_TCP_TIMESTAMP:
+        return option_answer(out, (int32_t)(host_monotonic_ns() / NS_PER_MS));
+    case LINUX_TCP_REPAIR:
+    case LINUX_TCP_IS_MPTCP:
+        return option_answer(out, 0);
+    case LINUX_TCP_REPAIR_QUEUE:
+    case LINUX_TCP_QUEUE_SEQ:
+    case LINUX_TCP_REPAIR_WINDOW:
+        return -EINVAL;
+    case LINUX_TCP_FASTOPEN_KEY:
     case LINUX_TCP_CC_INFO:
     case LINUX_TCP_SAVED_SYN:
     case LINUX_TCP_ULP:

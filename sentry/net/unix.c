@@ -34,6 +34,14 @@ static int autobind_for_credentials(struct socket *socket)
     return socket_option(socket, OPTION_PASSCRED) ? unix_autobind(socket) : 0;
 }
 
+/* Has everyone who waits to send or connect to it look again. */
+static void wake_senders(struct socket *socket)
+{
+    waitq_wake_all(&unix_of(socket)->room, LINUX_POLLOUT);
+    list_for_each (follower, &unix_of(socket)->followers, struct unix_socket, follower_link)
+        waitq_wake_all(&follower->socket.queue, LINUX_POLL_WRITABLE);
+}
+
 static int connect_datagram(struct socket *socket, struct socket_call *call)
 {
     struct socket *peer = NULL;
@@ -51,6 +59,7 @@ static int connect_datagram(struct socket *socket, struct socket_call *call)
     socket->state = SOCKET_IDLE;
     set_peer(socket, peer);
     waitq_wake_all(&socket->queue, LINUX_POLL_WRITABLE);
+    wake_senders(socket);
     return 0;
 }
 
@@ -95,17 +104,12 @@ static int unix_listen(struct task *task, struct socket *socket)
     return 0;
 }
 
-static void wake_room(struct socket *socket)
-{
-    waitq_wake_all(&unix_of(socket)->room, LINUX_POLLOUT);
-}
-
 static void shut(struct socket *socket, bool reading, bool writing)
 {
     socket->read_shut |= reading;
     socket->write_shut |= writing;
     socket_announce(socket);
-    wake_room(socket);
+    wake_senders(socket);
 }
 
 static int unix_shutdown(struct socket *socket, bool reading, bool writing)
@@ -147,7 +151,7 @@ static void unix_release(struct socket *socket)
             other->error = -ECONNRESET;
         shut(other, true, true);
     }
-    wake_room(socket);
+    wake_senders(socket);
     unix_unbind(self);
     for (struct socket *connection; (connection = backlog_pop(socket));)
         socket_destroy(connection);
@@ -160,7 +164,7 @@ static void unix_release(struct socket *socket)
 
 static const struct socket_ops datagram_ops = {COMMON_OPS, .connect = connect_datagram};
 static const struct socket_ops connection_ops = {COMMON_OPS, .connect = connect_stream,
-                                                 .listen = unix_listen, .admit = wake_room};
+                                                 .listen = unix_listen, .admit = wake_senders};
 
 int unix_create(int type, int protocol, struct socket **out)
 {

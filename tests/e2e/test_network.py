@@ -63,6 +63,24 @@ for kind, host in [
     print(errno.errorcode[socket.socket(type=kind).connect_ex((host, 8123))])
 """
 
+WILDCARDS = """
+import socket
+
+def try_bind(family, host, port):
+    try:
+        socket.socket(family).bind((host, port))
+        return "free"
+    except OSError:
+        return "taken"
+
+for dual in (True, False):
+    server = socket.create_server(("::", 0), family=socket.AF_INET6, dualstack_ipv6=dual)
+    port = server.getsockname()[1]
+    reached = socket.socket().connect_ex(("127.0.0.5", port)) == 0
+    print(reached and server.accept()[0].getsockname()[0], end=" ")
+    print(try_bind(socket.AF_INET, "0.0.0.0", port), try_bind(socket.AF_INET6, "::1", port))
+"""
+
 MISSING_KINDS = """
 import errno, socket
 
@@ -85,6 +103,9 @@ class LocalWork(SandboxTest):
     def test_event_loops_and_process_pools_need_no_network(self):
         output = self.assert_same_as_native("python3", self.write("work.py", LOCAL_WORK))
         self.assertIn("forkserver [1, 2]", output)
+
+    def test_ipv6_wildcard_covers_ipv4_only_when_dual(self):
+        self.assertEqual(self.python(WILDCARDS), "::ffff:127.0.0.5 taken taken\nFalse free taken\n")
 
 
 @needs("python3")
