@@ -29,6 +29,7 @@ TEST(bad_arguments_are_refused)
 {
     struct epoll_event event;
     int fd = eventfd(1, 0), epoll = watching(fd, EPOLLIN), directory = open("/tmp", O_RDONLY);
+    /* cppcheck-suppress invalidFunctionArg */
     assert_fails(epoll_create(0), EINVAL);
     assert_fails(epoll_create1(1), EINVAL);
     assert_fails(control(epoll, EPOLL_CTL_ADD, fd, EPOLLIN), EEXIST);
@@ -38,6 +39,7 @@ TEST(bad_arguments_are_refused)
     assert_fails(control(fd, EPOLL_CTL_ADD, epoll, EPOLLIN), EINVAL);
     assert_fails(control(epoll, 9, fd, EPOLLIN), EINVAL);
     assert_fails(epoll_ctl(epoll, EPOLL_CTL_MOD, fd, BAD_POINTER), EFAULT);
+    /* cppcheck-suppress invalidFunctionArg */
     assert_fails(epoll_wait(epoll, &event, 0, 0), EINVAL);
     assert_fails(epoll_wait(fd, &event, 1, 0), EINVAL);
     assert_ok(epoll_ctl(epoll, EPOLL_CTL_DEL, fd, NULL));
