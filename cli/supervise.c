@@ -15,6 +15,7 @@
 #define EXIT_SIGNAL_BASE 128
 /* Once the time is up, the alarm repeats, to free us from a write that nobody reads. */
 #define ALARM_REPEAT_US 200000
+#define REAPING_MS_MAX 1000
 
 enum {
     POLL_CONTROL,
@@ -204,6 +205,14 @@ static enum ending await_ending(int signals, struct control_message *last)
     return ending;
 }
 
+/* Gives the sentry a moment to reap the guests, so that their CPU time is counted as ours. The
+ * gofer is slow to leave its mount namespace, and does so meanwhile. */
+static void await_reaping(void)
+{
+    kill(sandbox->gofer, SIGKILL);
+    poll(&(struct pollfd){.fd = sandbox->control}, 1, REAPING_MS_MAX);
+}
+
 static bool explain_gofer_failure(void)
 {
     struct gofer_failure failure = {0};
@@ -245,6 +254,8 @@ int sandbox_run(const struct options *options, uint32_t *facts)
 
     struct control_message last = {0};
     enum ending ending = await_ending(signals, &last);
+    if (ending == COMMAND_EXITED)
+        await_reaping();
     int sentry_status = 0;
     int gofer_status = 0;
     sandbox_destroy(&sentry_status, &gofer_status);

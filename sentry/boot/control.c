@@ -1,6 +1,8 @@
 /* The sentry's end of the channels to the supervisor; see sentry/control.h. */
 #include <poll.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/host.h"
@@ -13,6 +15,7 @@
 
 static const struct boot_config *config;
 static uint32_t run_facts;
+static bool leads_pid_namespace;
 
 const struct sandbox_config *sandbox_config(void)
 {
@@ -46,6 +49,7 @@ void control_receive_start(struct boot *boot)
         log_fatal("the sentry got no configuration; it is started by `stockade run`");
 
     boot->config = config = unpack_config(fds[START_FD_CONFIG]);
+    leads_pid_namespace = getpid() == 1;
     boot->gofer = fds[START_FD_GOFER];
     boot->stub = fds[START_FD_STUB];
     const int *next = &fds[START_FD_FIXED];
@@ -119,6 +123,17 @@ void sandbox_stopped(int signal)
     tell_supervisor(&(struct control_message){.kind = CONTROL_STOPPED, .value = signal});
 }
 
+/* When pid 1 exits, the host discards the rest of its namespace along with their CPU times, which
+ * the user's `time` should see. Without a namespace, the supervisor inherits and reaps them. */
+static void reap_guests(void)
+{
+    if (!leads_pid_namespace)
+        return;
+    host_call(SYS_kill, -1, SIGKILL);
+    while (host_call(SYS_wait4, -1, NULL, __WALL, NULL) != -ECHILD)
+        continue;
+}
+
 void sandbox_exit(int wait_status)
 {
     if (fiber_current())
@@ -126,5 +141,6 @@ void sandbox_exit(int wait_status)
     uint32_t facts = run_facts | (mounts_project_changed() ? FACT_PROJECT_CHANGED : 0);
     tell_supervisor(
         &(struct control_message){.kind = CONTROL_EXITED, .value = wait_status, .facts = facts});
+    reap_guests();
     _exit(0);
 }

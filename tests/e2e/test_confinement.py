@@ -73,6 +73,12 @@ class EveryRung(Host, test_lifetime.Family):
                 self.assertEqual(status["NoNewPrivs"], "1")
                 self.assertEqual(int(status["CapPrm"], 16), 0)
 
+    def test_the_guests_cpu_time_is_counted_as_the_sandboxs(self):
+        before = os.times()
+        self.python("import time\nwhile time.process_time() < 0.3: sum(range(100000))")
+        after = os.times()
+        self.assertGreater(sum(after[2:4]) - sum(before[2:4]), 0.25)
+
     def test_the_sentry_holds_nothing_of_the_users(self):
         _, family = self.start_family()
         sentry = Path(f"/proc/{test_lifetime.pid_of(family, 'stockade-sentry')}")
