@@ -66,3 +66,4 @@ struct linux_clone_args {
 #define LINUX_STATUS_STOPPED(code) ((code) << 8 | 0x7f)
 #define LINUX_STATUS_CONTINUED 0xffff
 #define LINUX_STATUS_SIGNAL_MASK 0x7f
+#define LINUX_STATUS_DUMPED 0x80

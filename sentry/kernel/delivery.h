@@ -33,7 +33,7 @@ enum signal_effect {
     SIGNAL_HANDLED,
     SIGNAL_STOPS,
     SIGNAL_KILLS,
-    SIGNAL_CRASHES, /* kills, and would dump core */
+    SIGNAL_CRASHES, /* kills, and may dump core */
 };
 enum signal_effect signal_effect(const struct process *process, int signal);
 

@@ -1,6 +1,7 @@
 /* The end of tasks and processes, and what it means for their children and parents. */
 #include "sentry/config.h"
 #include "sentry/fs/pty/tty.h"
+#include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/delivery.h"
 #include "sentry/kernel/lifecycle.h"
 
@@ -40,7 +41,7 @@ void task_kill(struct task *task, int wait_status)
         limit_resistance(task);
 }
 
-static void settle_status(struct process *process, int wait_status)
+void process_settle_status(struct process *process, int wait_status)
 {
     if (process->exiting)
         return;
@@ -53,7 +54,7 @@ static void settle_status(struct process *process, int wait_status)
 
 void process_kill(struct process *process, int wait_status)
 {
-    settle_status(process, wait_status);
+    process_settle_status(process, wait_status);
     list_for_each (task, &process->tasks, struct task, process_link)
         task_kill(task, process->exit_status);
 }
@@ -196,10 +197,11 @@ void task_exit(struct task *task)
     struct process *process = task->process;
     if (ptrace_wants(task, LINUX_PTRACE_EVENT_EXIT))
         report_exit(task);
+    core_dump_join(task);
     task->life = TASK_EXITING;
     bool is_last = --process->live_count == 0;
     if (is_last) {
-        settle_status(process, task->exit_status);
+        process_settle_status(process, task->exit_status);
         timers_exit(process);
     } else if (!process->exiting) {
         signal_pass_on(task, ~task->signals.blocked);

@@ -79,6 +79,8 @@ MUST_CHECK int task_unshare(struct task *task, uint64_t flags);
 /* Lets a parent that waits in vfork for this task go on. */
 void task_release_vfork(struct task *task);
 
+/* Marks the process as ending with `wait_status`, unless it is ending already. */
+void process_settle_status(struct process *process, int wait_status);
 /* Has the task end, with `wait_status`, as soon as it is back in its loop. */
 void task_kill(struct task *task, int wait_status);
 /* Ends the calling task. Blocks. */

@@ -2,6 +2,7 @@
  * tasks share their chains. */
 #include "base/alloc.h"
 #include "sentry/kernel/bpf.h"
+#include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/x86_64/cpu.h"
 
@@ -179,22 +180,24 @@ static uint32_t run_filters(const struct task *task)
     return worst;
 }
 
-static void raise_trap(struct task *task, int32_t data)
+/* The SIGSYS for the call. Whoever looks sees the registers as they were when it was made. */
+static struct linux_siginfo refuse_call(struct task *task, int32_t data)
 {
     struct linux_siginfo info = {.signo = LINUX_SIGSYS, .error = data, .code = LINUX_SYS_SECCOMP};
     info.sys.call_addr = cpu_instruction(task);
     info.sys.number = cpu_call_number(task);
     info.sys.arch = CPU_AUDIT_ARCH;
-    /* The handler sees the registers as they were at the call. */
     cpu_set_result(task, info.sys.number);
-    signal_force(task, &info);
+    return info;
 }
 
 /* Carries out any verdict but the first request for a tracer. True if the call may run. */
 static bool enforce(struct task *task, uint32_t verdict)
 {
     int32_t data = (int32_t)(verdict & LINUX_SECCOMP_RET_DATA);
-    switch (verdict & LINUX_SECCOMP_RET_ACTION) {
+    uint32_t action = verdict & LINUX_SECCOMP_RET_ACTION;
+    struct linux_siginfo info;
+    switch (action) {
     case LINUX_SECCOMP_RET_ALLOW:
     case LINUX_SECCOMP_RET_LOG:
     case LINUX_SECCOMP_RET_TRACE:
@@ -206,13 +209,15 @@ static bool enforce(struct task *task, uint32_t verdict)
         cpu_set_result(task, -MIN(data, CPU_ERRNO_MAX));
         break;
     case LINUX_SECCOMP_RET_TRAP:
-        raise_trap(task, data);
-        break;
-    case LINUX_SECCOMP_RET_KILL_THREAD:
-        task_kill(task, LINUX_SIGSYS);
+        info = refuse_call(task, data);
+        signal_force(task, &info);
         break;
     default:
-        process_kill(task->process, LINUX_SIGSYS);
+        info = refuse_call(task, data);
+        if (action == LINUX_SECCOMP_RET_KILL_THREAD && task->process->live_count > 1)
+            task_kill(task, LINUX_SIGSYS);
+        else
+            process_crash(task, &info);
     }
     return false;
 }

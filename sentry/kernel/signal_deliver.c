@@ -1,4 +1,5 @@
 /* Taking signals on the way back to guest code, and Linux's rules for the call they interrupted. */
+#include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/delivery.h"
 #include "sentry/kernel/x86_64/cpu.h"
 
@@ -86,8 +87,10 @@ static void act_on(struct task *task, const struct linux_siginfo *info)
             group_stop_begin(task, info->signo);
         break;
     case SIGNAL_KILLS:
-    case SIGNAL_CRASHES:
         process_kill(task->process, info->signo);
+        break;
+    case SIGNAL_CRASHES:
+        process_crash(task, info);
         break;
     }
 }

@@ -18,6 +18,7 @@
 #include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/signal.h"
 
+struct core_dump;
 struct fdtable;
 struct fs_context;
 struct mm;
@@ -65,9 +66,10 @@ struct process {
     bool has_tty; /* its session's terminal is its own; inherited by fork, cleared by setsid */
     bool is_subreaper;
     bool has_execed;
-    bool exiting;    /* as a whole, with `exit_status` */
-    int exit_status; /* as wait4 gives it */
-    int exit_signal; /* for the parent */
+    bool exiting;                /* as a whole, with `exit_status` */
+    int exit_status;             /* as wait4 gives it */
+    int exit_signal;             /* for the parent */
+    struct core_dump *core_dump; /* while one is being made */
     uint64_t exec_count, parent_exec_count;
     struct waitq child_events; /* a child or a tracee has changed state */
     struct waitq exit_events;  /* one of its own threads has ended */

@@ -25,8 +25,8 @@ void child_describe(struct task *child, int code, int status, struct linux_sigin
 void child_describe_exit(struct task *child, struct linux_siginfo *info)
 {
     int status = task_exit_status(child), signal = status & LINUX_STATUS_SIGNAL_MASK;
-    child_describe(child, signal ? LINUX_CLD_KILLED : LINUX_CLD_EXITED,
-                   signal ? signal : status >> 8, info);
+    int death = status & LINUX_STATUS_DUMPED ? LINUX_CLD_DUMPED : LINUX_CLD_KILLED;
+    child_describe(child, signal ? death : LINUX_CLD_EXITED, signal ? signal : status >> 8, info);
 }
 
 void child_announce_change(struct task *child, struct process *parent, int code, int status)

@@ -187,7 +187,8 @@ static void print_memory(const struct proc_request *request, const struct footpr
     };
     for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
         buffer_printf(request->out, "%s:\t%8" PRIu64 " kB\n", lines[i].label, lines[i].bytes / KIB);
-    buffer_printf(request->out, "CoreDumping:\t0\nTHP_enabled:\t%d\n",
+    buffer_printf(request->out, "CoreDumping:\t%d\nTHP_enabled:\t%d\n",
+                  request->target->process->core_dump != NULL,
                   !mm_image(request->mm)->no_huge_pages);
 }
 

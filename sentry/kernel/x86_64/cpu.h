@@ -2,10 +2,13 @@
 #pragma once
 
 #include "abi/syscall_table.h"
+#include "base/buffer.h"
 #include "sentry/kernel/task.h"
 
 /* AUDIT_ARCH_X86_64, as seccomp and ptrace name the calling convention. */
 #define CPU_AUDIT_ARCH 0xc000003eU
+/* EM_X86_64, as an ELF header names the machine. */
+#define CPU_ELF_MACHINE 62
 /* A result from minus this to -1 is an error. */
 #define CPU_ERRNO_MAX 4095
 
@@ -87,6 +90,10 @@ MUST_CHECK int cpu_enter_handler(struct task *task, const struct linux_sigaction
 /* Restores the registers, mask and alternate stack from the frame of a handler that returned. */
 MUST_CHECK int cpu_leave_handler(struct task *task);
 
+/* The registers as a debugger is to see them. */
+struct linux_regs cpu_shown_regs(const struct task *tracee);
+/* Appends a core file's notes on the floating-point and vector registers. Blocks. */
+void cpu_note_fpu(const struct task *task, struct buffer *notes);
 /* Starts or stops trapping after each instruction, on a tracer's behalf. */
 void cpu_set_stepping(struct task *task, bool stepping);
 /* The ptrace requests that deal in registers; -EIO for any other. Blocks. */

@@ -1,8 +1,9 @@
-/* A tracee's registers, as its tracer reads and writes them. */
+/* A task's registers, as its tracer reads and writes them and as a core file holds them. */
 #include <string.h>
 
 #include "abi/x86_64/sigframe.h"
 #include "base/alloc.h"
+#include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/x86_64/cpu.h"
 
 /* The size of struct user, which PEEKUSER indexes, and where its debug registers lie. */
@@ -22,7 +23,7 @@ void cpu_set_stepping(struct task *task, bool stepping)
     }
 }
 
-static struct linux_regs get_regs(const struct task *tracee)
+struct linux_regs cpu_shown_regs(const struct task *tracee)
 {
     struct linux_regs regs = *cpu_regs(tracee);
     regs.cs = LINUX_USER_CS;
@@ -35,7 +36,7 @@ static struct linux_regs get_regs(const struct task *tracee)
 static int set_regs(struct task *tracee, const struct linux_regs *wanted)
 {
     /* Guests run in 64-bit mode only, so their segments stay as they are. */
-    struct linux_regs now = get_regs(tracee);
+    struct linux_regs now = cpu_shown_regs(tracee);
     if (wanted->cs != now.cs || wanted->ss != now.ss || wanted->ds != now.ds ||
         wanted->es != now.es || wanted->fs != now.fs || wanted->gs != now.gs ||
         wanted->fs_base >= LINUX_TASK_SIZE || wanted->gs_base >= LINUX_TASK_SIZE)
@@ -57,7 +58,7 @@ static int peek_user(struct task *task, const struct task *tracee, uint64_t offs
 {
     if (!in_user_area(offset))
         return -EIO;
-    struct linux_regs regs = get_regs(tracee);
+    struct linux_regs regs = cpu_shown_regs(tracee);
     uint64_t word = 0;
     if (offset < sizeof(regs))
         memcpy(&word, (char *)&regs + offset, sizeof(word));
@@ -66,7 +67,7 @@ static int peek_user(struct task *task, const struct task *tracee, uint64_t offs
 
 static int poke_user(struct task *tracee, uint64_t offset, uint64_t word)
 {
-    struct linux_regs regs = get_regs(tracee);
+    struct linux_regs regs = cpu_shown_regs(tracee);
     if (!in_user_area(offset))
         return -EIO;
     /* The debug registers stay clear: there is no room for a hardware breakpoint. */
@@ -93,12 +94,33 @@ static size_t regset_bytes(uint64_t type)
     }
 }
 
+/* The caller frees `*image`, even on failure. Blocks. */
+static int get_fpu(const struct task *task, struct linux_xsave **image)
+{
+    *image = mem_zalloc(platform_info()->fpu_bytes);
+    int err = *image ? platform_get_fpu(task->thread, *image) : -ENOMEM;
+    if (err < 0)
+        return err;
+    (*image)->note = (struct linux_xsave_note){0};
+    (*image)->enabled_features = platform_info()->fpu_features;
+    return 0;
+}
+
+void cpu_note_fpu(const struct task *task, struct buffer *notes)
+{
+    AUTO(mem) struct linux_xsave *image = NULL;
+    if (get_fpu(task, &image) < 0)
+        return;
+    core_note(notes, "CORE", LINUX_NT_PRFPREG, image, regset_bytes(LINUX_NT_PRFPREG));
+    core_note(notes, "LINUX", LINUX_NT_X86_XSTATE, image, regset_bytes(LINUX_NT_X86_XSTATE));
+}
+
 /* Reads or writes the first `length` bytes of a register set. */
 static int transfer(struct task *task, struct task *tracee, uint64_t type, bool writes,
                     guest_addr data, size_t length)
 {
     if (type == LINUX_NT_PRSTATUS) {
-        struct linux_regs regs = get_regs(tracee);
+        struct linux_regs regs = cpu_shown_regs(tracee);
         if (!writes)
             return guest_write(task, data, &regs, length);
         int err = guest_read(task, &regs, data, length);
@@ -107,15 +129,12 @@ static int transfer(struct task *task, struct task *tracee, uint64_t type, bool 
 
     if (writes && length != regset_bytes(type))
         return type == LINUX_NT_PRFPREG ? -EINVAL : -EFAULT;
-    AUTO(mem) struct linux_xsave *image = mem_zalloc(platform_info()->fpu_bytes);
-    int err = image ? platform_get_fpu(tracee->thread, image) : -ENOMEM;
+    AUTO(mem) struct linux_xsave *image = NULL;
+    int err = get_fpu(tracee, &image);
     if (err < 0)
         return err;
-    if (!writes) {
-        image->note = (struct linux_xsave_note){0};
-        image->enabled_features = platform_info()->fpu_features;
+    if (!writes)
         return guest_write(task, data, image, length);
-    }
     image->features_present |= LINUX_XFEATURES_LEGACY;
     err = guest_read(task, image, data, length);
     return err < 0 ? err : platform_set_fpu(tracee->thread, image);
