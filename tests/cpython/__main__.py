@@ -16,6 +16,7 @@ from pathlib import Path
 from tests.suite import Ending, first_line_with, in_sandbox, make_parser, run_job, select
 
 PYTHON = "/usr/bin/python3"
+INSTALLED = Path("/usr/lib/python3.11/test")
 REPORTER = Path(__file__).resolve().with_name("report_cases.py")
 NOBODY = 65534
 MODULES = [
@@ -32,6 +33,14 @@ def outcomes(output: str) -> dict[str, str]:
     return {case: outcome for outcome, case in re.findall(r"^@@ (\w+) (.+)$", output, re.MULTILINE)}
 
 
+def source_of(options: argparse.Namespace, module: str) -> list[str]:
+    """The directory to take the module from, if it is a package that only --source has."""
+    name = f"test_{module}"
+    if not options.source or (INSTALLED / name).exists() or not (options.source / name).is_dir():
+        return []
+    return [str(options.source.resolve())]
+
+
 def run_native(options: argparse.Namespace, module: str) -> str:
     log = options.logs / "native" / f"{module}.log"
     if options.reuse_native and log.exists():
@@ -45,6 +54,7 @@ def run_native(options: argparse.Namespace, module: str) -> str:
         command += ["unshare", "--map-current-user", "--keep-caps", "--net"]
         command += ["sh", "-c", WITH_LOOPBACK, "sh"]
         command += [PYTHON, shutil.copy(REPORTER, scratch), f"test_{module}"]
+        command += source_of(options, module)
         return run_job(command, log, options.timeout, cwd=scratch).output
 
 
@@ -52,7 +62,7 @@ def compare(options: argparse.Namespace, module: str) -> tuple[int, int, list[st
     """How many cases pass natively, how many of them pass inside, and what is wrong."""
     output = run_native(options, module)
     if f"No module named 'test.test_{module}'" in output:
-        print(f"test_{module} is not installed, so it is left out of the totals")
+        print(f"test_{module} is not installed, so it is left out of the totals; see --source")
         return 0, 0, []
     native = outcomes(output)
     expected = [case for case, outcome in native.items() if outcome == "pass"]
@@ -61,7 +71,10 @@ def compare(options: argparse.Namespace, module: str) -> tuple[int, int, list[st
 
     user = f"{NOBODY}:{NOBODY}" if os.getuid() == 0 else f"{os.getuid()}:{os.getgid()}"
     command = in_sandbox(options, REPORTER.parent, user)
+    source = source_of(options, module)
+    command += [f"--read={directory}" for directory in source]
     command += ["-w", "/tmp", "-e", "LANG=C.UTF-8", "--", PYTHON, str(REPORTER), f"test_{module}"]
+    command += source
     job = run_job(command, options.logs / options.platform / f"{module}.log", options.timeout)
     inside = outcomes(job.output)
     problems = [f"{inside[case]} {case}" for case in expected if inside.get(case, "pass") != "pass"]
@@ -77,7 +90,10 @@ def compare(options: argparse.Namespace, module: str) -> tuple[int, int, list[st
 def main() -> int:
     parser = make_parser("cpython", __doc__, timeout=900)
     parser.add_argument("--reuse-native", action="store_true", help="keep earlier native results")
+    parser.add_argument("--source", type=Path, help="CPython's Lib/test, for what is not installed")
     options = parser.parse_args()
+    if options.source and not options.source.is_dir():
+        parser.error(f"{options.source} is not a directory; name Lib/test in CPython's source")
     modules = select(parser, options, MODULES)
 
     all_expected = all_passed = all_problems = 0

@@ -1,12 +1,14 @@
 """Runs one module of CPython's test suite and prints each case's outcome as soon as it is known.
 
-The lines have the form `@@ OUTCOME ID`. They come between the tests' own output.
+The lines have the form `@@ OUTCOME ID`. They come between the tests' own output. A second argument
+names a directory that holds the module as a package, where it is not installed.
 """
 
 import importlib
 import os
 import sys
 import unittest
+from pathlib import Path
 from typing import Any
 
 
@@ -43,12 +45,17 @@ class Reporter(unittest.TestResult):
             self.addError(test, err)
 
 
-def main(module: str) -> None:
+def main(module: str, directory: str | None = None) -> None:
     support: Any = importlib.import_module("test.support")
     support.use_resources = []  # as regrtest has it: no network, nothing huge or slow
     support.verbose = 0
-    unittest.defaultTestLoader.loadTestsFromName(f"test.{module}").run(Reporter())
+    names = [f"test.{module}"]
+    if directory:  # The package's own discovery works only under the standard library.
+        sys.modules["test"].__path__.append(directory)
+        files = sorted(Path(directory, module).glob("test_*.py"))
+        names = [f"test.{module}.{file.stem}" for file in files]
+    unittest.defaultTestLoader.loadTestsFromNames(names).run(Reporter())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

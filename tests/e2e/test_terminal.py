@@ -94,7 +94,7 @@ class Shell(Terminal):
 
 
 class Programs(Terminal):
-    def test_a_python_prompt(self):
+    def test_a_python_prompt_takes_ctrl_c_and_follows_a_resize(self):
         self.type("run python3 -q")
         self.expect_prompt(">>")
         self.type("print('spin' + 'ning'); any(n for n in iter(int, 1))")
@@ -103,6 +103,9 @@ class Programs(Terminal):
         self.expect("^KeyboardInterrupt")
         self.type("6 * 7")
         self.expect("^42")
+        self.resize(100, 30)
+        self.type("import os; next(s for s in iter(os.get_terminal_size, 0) if s.columns != 80)")
+        self.expect("columns=100, lines=30")
         self.expect_prompt(">>")
         self.press("C-d")
         self.expect_host_as_it_was()
@@ -120,10 +123,12 @@ class Programs(Terminal):
 
     @needs("top")
     def test_top_shows_the_sandbox_and_follows_a_resize(self):
-        self.type("run top")
-        self.expect(r"Tasks: +2 total")
         self.resize(40, 24)
-        self.expect(r"\Atop - .*\nTasks: +2 total.*\n%Cpu")
+        self.type("run top")
+        self.expect(r"Tasks: +2 total(.*\n)+ +PID USER")
+        self.assertNotIn("COMMAND", self.screen().replace("\n", ""))
+        self.resize(100, 24)
+        self.expect("PID USER.*COMMAND")
         self.press("q")
         self.expect_host_as_it_was()
 
