@@ -211,6 +211,21 @@ TEST(threads_that_crash_together_leave_one_whole_dump)
     }
 }
 
+static void reserve_terabytes(void)
+{
+    *map(MIB << 24, MAP_PRIVATE | MAP_NORESERVE) = 1;
+    start_threads();
+}
+
+TEST(sigkill_cuts_a_dump_short)
+{
+    pid_t pid = crash(64 * MIB, reserve_terabytes);
+    while (access("core", F_OK) < 0)
+        sched_yield();
+    assert_ok(kill(pid, SIGKILL));
+    assert_int_equal(wait_status(pid), SIGABRT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -221,6 +236,7 @@ int main(void)
         SCRATCH_TEST(touched_memory_is_dumped_and_the_rest_takes_no_room),
         SCRATCH_TEST(every_thread_is_described_and_the_one_that_crashed_comes_first),
         SCRATCH_TEST(threads_that_crash_together_leave_one_whole_dump),
+        SCRATCH_TEST(sigkill_cuts_a_dump_short),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
