@@ -57,6 +57,7 @@ static const char help[] =
     "  --network none              loopback only, which is the default\n"
     "  --platform seccomp|ptrace   how system calls are caught; seccomp is the faster\n"
     "  --strace                    print each system call on standard error\n"
+    "  --no-patch                  never rewrite the guest's code to speed up system calls\n"
     "  -q, --quiet                 print only errors\n"
     "\n"
     "The exit status is the command's, or 128+N if signal N ended it; 124 at the time limit;\n"

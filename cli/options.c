@@ -228,6 +228,7 @@ static const struct flag flags[] = {
     {"disk", .take = take_disk},
     {"platform", .take = take_platform},
     {"strace", SWITCH(strace)},
+    {"no-patch", SWITCH(no_patch)},
     {"quiet", 'q', SWITCH(quiet)},
     {"help", 'h', SWITCH(help)},
 };

@@ -36,7 +36,7 @@ struct options {
     uint64_t timeout_ns;
     uint64_t disk_bytes; /* 0 for the default */
     enum platform_choice platform;
-    bool no_project, read_only, tty, strace, quiet, help;
+    bool no_project, read_only, tty, strace, no_patch, quiet, help;
 };
 
 /* Parses the NULL-terminated words after "run". Bad usage ends the process. */

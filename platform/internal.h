@@ -35,6 +35,7 @@ struct platform_thread {
     unsigned cpu;
     struct timer patience;
     struct platform_usage usage;
+    struct platform_shortcuts shortcuts;
 
     /* Our own copies of the mailbox's parcel lists. */
     struct parcel prefetched[PREFETCH_MAX], staged[STAGE_MAX];

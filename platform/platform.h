@@ -64,6 +64,7 @@ enum platform_event_kind {
 
 struct platform_event {
     enum platform_event_kind kind;
+    bool trapped; /* a system call that would be quicker from a rewritten site; see site.h */
     /* Of a fault: */
     int32_t signal, code;
     uint64_t addr, trapno, error;
@@ -101,10 +102,20 @@ bool platform_alive(const struct platform_thread *thread);
 /* The host CPU that the thread last reported from. */
 unsigned platform_cpu(const struct platform_thread *thread);
 
+/* What a thread needs to run rewritten sites, and the calls that it may answer by itself there. */
+struct platform_shortcuts {
+    uint32_t has_sites, knows_ids;
+    uint32_t pid, tid, uid, euid, gid, egid;
+};
+void platform_set_shortcuts(struct platform_thread *thread,
+                            const struct platform_shortcuts *shortcuts);
+
 /* Runs guest code, and blocks until the next event. */
 void platform_run(struct platform_thread *thread, struct platform_event *event);
 /* Makes a running thread's platform_run return soon, if the guest lets it. Else does nothing. */
 void platform_interrupt(struct platform_thread *thread);
+/* Interrupts it, and blocks until it has left guest code. */
+void platform_recall(struct platform_thread *thread);
 /* Kills the host process, which nothing can resist. Whatever waits for it returns. */
 void platform_kill(struct platform_thread *thread);
 

@@ -241,6 +241,18 @@ struct mutex *thread_claim(struct platform_thread *thread)
     return mutex_locked(&thread->lock);
 }
 
+void platform_recall(struct platform_thread *thread)
+{
+    mutex_unlock(thread_claim(thread));
+}
+
+void platform_set_shortcuts(struct platform_thread *thread,
+                            const struct platform_shortcuts *shortcuts)
+{
+    if (memcmp(&thread->shortcuts, shortcuts, sizeof(*shortcuts)) != 0)
+        thread->mailbox->shortcuts = thread->shortcuts = *shortcuts;
+}
+
 bool platform_alive(const struct platform_thread *thread)
 {
     return !thread->dead;
@@ -269,7 +281,7 @@ void platform_usage(struct platform_thread *thread, struct platform_usage *usage
 void platform_destroy(struct platform_thread *thread, struct platform_usage *usage)
 {
     if (thread->lock.owner)
-        mutex_unlock(thread_claim(thread));
+        platform_recall(thread);
     if (usage)
         platform_usage(thread, usage);
     if (thread->dead) {
@@ -296,6 +308,7 @@ void platform_run(struct platform_thread *thread, struct platform_event *event)
     bool waited = thread->lock.owner;
     MUTEX_GUARD(&thread->lock);
     event->kind = PLATFORM_INTERRUPTED;
+    event->trapped = false;
     if (!waited && !thread->dead && regs_sanitize(&thread->regs, event))
         platform.backend->run(thread, event);
     if (unlikely(thread->interrupted)) {

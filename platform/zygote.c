@@ -137,7 +137,8 @@ static void await_zygote(void)
     add_reserved(layout->vdso_start, layout->vdso_end, "[vdso]", PROT_READ | PROT_EXEC);
     platform.info.vdso = layout->vdso_start;
     platform.info.hwcap = layout->hwcap;
-    platform.info.hwcap2 = layout->hwcap2;
+    /* So that a guest that wants GS asks for it, and rewritten sites can give it up first. */
+    platform.info.hwcap2 = layout->hwcap2 & ~HWCAP2_FSGSBASE_BIT;
     platform.info.minsigstksz = layout->minsigstksz;
     zygote_ready = true;
 }

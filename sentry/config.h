@@ -45,6 +45,7 @@ struct sandbox_config {
     uint32_t pids_limit;                             /* processes and threads together */
     struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS]; /* of the first process */
     bool strace;
+    bool no_patch; /* leave system call sites as they are */
 };
 
 const struct sandbox_config *sandbox_config(void);

@@ -13,6 +13,8 @@ foreach(source ${sources})
     set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120)
 endforeach()
 
+target_link_libraries(unit-sites PRIVATE Zydis)
+
 # Programs that end-to-end tests run.
 file(GLOB sources CONFIGURE_DEPENDS tools/*.c)
 foreach(source ${sources})

@@ -148,6 +148,7 @@ void policy_make(const struct options *options, struct policy *policy)
     sandbox->argv = options->command;
     sandbox->hostname = options->hostname ? options->hostname : DEFAULT_HOSTNAME;
     sandbox->strace = options->strace;
+    sandbox->no_patch = options->no_patch;
     sandbox->umask = umask(0);
     umask(sandbox->umask);
     set_limits(options, sandbox);

@@ -32,7 +32,8 @@ static void read_event(struct platform_thread *thread, struct platform_event *ev
     thread->regs = thread->reported_regs;
 
     uint8_t kind = READ_ONCE(mailbox->event);
-    if (likely(kind == EVENT_SYSCALL)) {
+    if (likely(kind == EVENT_SYSCALL || kind == EVENT_SYSCALL_TRAP)) {
+        event->trapped = kind == EVENT_SYSCALL_TRAP;
         event->kind = PLATFORM_SYSCALL;
         copy_accept_prefetch(thread);
         if (READ_ONCE(mailbox->has_usage))

@@ -8,7 +8,6 @@
 #include "platform/stub/filter.h"
 #include "platform/stub/stub.h"
 
-#define HWCAP2_FSGSBASE_BIT 2
 #define SA_RESTORER_BIT 0x04000000
 /* Covers the first stack, which exec made a few dozen pages long. */
 #define FIRST_STACK_BYTES (4 * MIB)

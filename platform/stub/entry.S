@@ -23,6 +23,35 @@ FUNCTION(stub_sigreturn)
     mov $__NR_rt_sigreturn, %eax
     syscall
 
+/* Where trampolines lead. As after the syscall instruction, rcx holds the return address and r11 is
+ * free. The guest's stack is not touched. */
+FUNCTION(stub_site_entry)
+    mov %gs:MAILBOX_SELF, %r11
+    mov %rsp, AT_RSP(%r11)
+    lea SLOT_BYTES(%r11), %rsp
+    mov %rdi, AT_RDI(%r11)
+    mov %r11, %rdi
+    pushfq
+    pop %r11
+    cld
+    mov %r15, AT_R15(%rdi)
+    mov %r14, AT_R14(%rdi)
+    mov %r13, AT_R13(%rdi)
+    mov %r12, AT_R12(%rdi)
+    mov %rbp, AT_RBP(%rdi)
+    mov %rbx, AT_RBX(%rdi)
+    mov %r11, AT_R11(%rdi)
+    mov %r10, AT_R10(%rdi)
+    mov %r9, AT_R9(%rdi)
+    mov %r8, AT_R8(%rdi)
+    mov %rax, AT_RAX(%rdi)
+    mov %rcx, AT_RCX(%rdi)
+    mov %rdx, AT_RDX(%rdi)
+    mov %rsi, AT_RSI(%rdi)
+    mov %rcx, AT_RIP(%rdi)
+    mov %r11, AT_EFLAGS(%rdi)
+    call stub_on_site
+
 .macro load_general_registers
     mov AT_R15(%rdi), %r15
     mov AT_R14(%rdi), %r14

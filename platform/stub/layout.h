@@ -9,6 +9,8 @@
 
 #define MAILBOX_INTERRUPT 4
 #define MAILBOX_REGS 40
+#define MAILBOX_ENTRY 256
+#define MAILBOX_SELF 264
 
 #define REG_AT(index) (MAILBOX_REGS + 8 * (index))
 #define AT_R15 REG_AT(0)

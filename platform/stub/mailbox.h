@@ -29,6 +29,7 @@ enum {
     STUB_FD_COUNT
 };
 
+#define HWCAP2_FSGSBASE_BIT UINT64_C(2)
 #define STUB_INTERRUPT_SIGNAL LINUX_SIGUSR1
 /* The only flags that clone may have. A thread is a host process too. */
 #define STUB_CLONE_SPACE (CLONE_PARENT | LINUX_SIGCHLD)
@@ -43,6 +44,7 @@ enum turn {
 enum stub_event {
     EVENT_DONE,
     EVENT_SYSCALL,
+    EVENT_SYSCALL_TRAP,
     EVENT_FAULT,
     EVENT_INTERRUPTED
 };
@@ -99,6 +101,9 @@ struct mailbox {
     uint8_t op_count;
     uint32_t stage_offset; /* in `data` */
     struct linux_regs regs;
+    /* Trampolines find these two through GS, which then points at the mailbox. */
+    uint64_t entry, self;
+    struct platform_shortcuts shortcuts;
 
     _Atomic bool takes_signals; /* until then it has no stack for them, and `interrupt` must do */
     struct parcel prefetched[PREFETCH_MAX], staged[STAGE_MAX];
@@ -120,6 +125,8 @@ struct mailbox {
 
 _Static_assert(sizeof(struct mailbox) + SLOT_STACK_BYTES <= SLOT_BYTES, "a slot holds both");
 _Static_assert(offsetof(struct mailbox, interrupt) == MAILBOX_INTERRUPT, "see layout.h");
+_Static_assert(offsetof(struct mailbox, entry) == MAILBOX_ENTRY, "see layout.h");
+_Static_assert(offsetof(struct mailbox, self) == MAILBOX_SELF, "see layout.h");
 _Static_assert(offsetof(struct mailbox, regs.rsp) == AT_RSP, "see layout.h");
 
 /* CPUs that are equal modulo this share a worker. */

@@ -33,6 +33,7 @@ _Noreturn void stub_restart(struct mailbox *mailbox, void (*function)(struct mai
 _Noreturn void stub_resume(struct mailbox *mailbox);
 extern char stub_resume_end[];
 void stub_sigreturn(void);
+void stub_site_entry(void);
 /* A child with a new space maps `arena_fd` as its arena. It starts in stub_child. */
 int64_t stub_clone(uint64_t flags, struct mailbox *child, int arena_fd, int channel, char *arena);
 /* Guest accesses. A fault between stub_access_start and stub_access_failed makes them return -1. */
@@ -54,8 +55,10 @@ _Noreturn void stub_report_interrupt(struct mailbox *mailbox);
 _Noreturn void stub_obey_tracer(struct mailbox *mailbox);
 /* trap.c */
 void stub_on_signal(int signal, siginfo_t *info, void *context);
+_Noreturn void stub_on_site(struct mailbox *mailbox);
 void stub_load_fpu(const void *image);
 void stub_save_fpu(void *image);
+void stub_save_segments(struct mailbox *mailbox);
 void stub_load_segments(struct mailbox *mailbox);
 /* handoff.c */
 void stub_post(struct mailbox *mailbox);

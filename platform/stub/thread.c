@@ -17,6 +17,8 @@ void stub_thread_init(struct mailbox *mailbox)
     int64_t err = host_call(SYS_sigaltstack, &stack, NULL);
     if (err < 0 && err != -EPERM)
         stub_exit();
+    mailbox->entry = (uint64_t)stub_site_entry;
+    mailbox->self = (uint64_t)mailbox;
     atomic_store(&mailbox->takes_signals, true);
 }
 
@@ -51,6 +53,7 @@ void stub_report(struct mailbox *mailbox)
 
 void stub_report_interrupt(struct mailbox *mailbox)
 {
+    stub_save_segments(mailbox);
     mailbox->event = EVENT_INTERRUPTED;
     stub_report(mailbox);
 }

@@ -1,4 +1,5 @@
-/* From guest code into the stub, by a signal, and the x86-64 state that goes with it. */
+/* From guest code into the stub, by a signal or from a rewritten site, and the x86-64 state that
+ * goes with it. */
 #include <asm/prctl.h>
 #include <linux/audit.h>
 #include <ucontext.h>
@@ -26,14 +27,14 @@ void stub_save_fpu(void *image)
 }
 
 /* Only a guest that has the instructions can change the bases behind our back. */
-static void save_segments(struct mailbox *mailbox)
+void stub_save_segments(struct mailbox *mailbox)
 {
     if (!stub.has_fsgsbase)
         return;
     __asm__ volatile("rdfsbase %0" : "=r"(mailbox->host_fs_base));
     __asm__ volatile("rdgsbase %0" : "=r"(mailbox->host_gs_base));
     mailbox->regs.fs_base = mailbox->host_fs_base;
-    mailbox->regs.gs_base = mailbox->host_gs_base;
+    mailbox->regs.gs_base = mailbox->host_gs_base == (uint64_t)mailbox ? 0 : mailbox->host_gs_base;
 }
 
 void stub_load_segments(struct mailbox *mailbox)
@@ -42,8 +43,9 @@ void stub_load_segments(struct mailbox *mailbox)
         mailbox->host_fs_base = mailbox->regs.fs_base;
         host_call(SYS_arch_prctl, ARCH_SET_FS, mailbox->host_fs_base);
     }
-    if (mailbox->host_gs_base != mailbox->regs.gs_base) {
-        mailbox->host_gs_base = mailbox->regs.gs_base;
+    uint64_t gs_base = mailbox->shortcuts.has_sites ? (uint64_t)mailbox : mailbox->regs.gs_base;
+    if (mailbox->host_gs_base != gs_base) {
+        mailbox->host_gs_base = gs_base;
         host_call(SYS_arch_prctl, ARCH_SET_GS, mailbox->host_gs_base);
     }
 }
@@ -91,10 +93,47 @@ static void on_signal_in_stub(struct mailbox *mailbox, int signal, greg_t *saved
     }
 }
 
-static void report_syscall(struct mailbox *mailbox)
+static _Noreturn void report_syscall(struct mailbox *mailbox)
 {
     stub_prefetch(mailbox);
     stub_report(mailbox);
+}
+
+static const uint32_t *known_answer(const struct platform_shortcuts *shortcuts, int number)
+{
+    switch (shortcuts->knows_ids ? number : -1) {
+    case SYS_getpid:
+        return &shortcuts->pid;
+    case SYS_gettid:
+        return &shortcuts->tid;
+    case SYS_getuid:
+        return &shortcuts->uid;
+    case SYS_geteuid:
+        return &shortcuts->euid;
+    case SYS_getgid:
+        return &shortcuts->gid;
+    case SYS_getegid:
+        return &shortcuts->egid;
+    default:
+        return NULL;
+    }
+}
+
+void stub_on_site(struct mailbox *mailbox)
+{
+    struct linux_regs *regs = &mailbox->regs;
+    if (unlikely(regs->eflags & LINUX_EFLAGS_AC))
+        __builtin_ia32_writeeflags_u64(LINUX_EFLAGS_FIXED);
+    regs->cs = LINUX_USER_CS;
+    const uint32_t *answer = known_answer(&mailbox->shortcuts, (int)regs->rax);
+    if (answer) {
+        regs->rax = *answer;
+        stub_resume(mailbox);
+    }
+    regs->orig_rax = (uint64_t)(int)regs->rax;
+    stub_save_segments(mailbox);
+    mailbox->event = EVENT_SYSCALL;
+    report_syscall(mailbox);
 }
 
 void stub_on_signal(int signal, siginfo_t *info, void *context)
@@ -111,11 +150,11 @@ void stub_on_signal(int signal, siginfo_t *info, void *context)
 
     stub_load_fpu(machine->fpregs);
     save_registers(&mailbox->regs, saved);
-    save_segments(mailbox);
+    stub_save_segments(mailbox);
     if (signal == SIGSYS) {
         /* The 32-bit entry is refused: no call has this number. */
         mailbox->regs.orig_rax = info->si_arch == AUDIT_ARCH_X86_64 ? info->si_syscall : INT32_MAX;
-        mailbox->event = EVENT_SYSCALL;
+        mailbox->event = EVENT_SYSCALL_TRAP;
         stub_restart(mailbox, report_syscall);
     }
     mailbox->event = signal == STUB_INTERRUPT_SIGNAL ? EVENT_INTERRUPTED : EVENT_FAULT;

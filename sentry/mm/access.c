@@ -32,32 +32,35 @@ int mm_write(struct mm *mm, guest_addr dst, const void *src, size_t length)
 }
 
 /* Lifts the protection for the length of the copy. */
-static size_t force_copy(const struct vma *vma, void *bytes, uint64_t addr, size_t length,
-                         bool writes)
+size_t mm_force_locked(struct mm *mm, void *bytes, uint64_t addr, size_t length, bool writes)
 {
+    const struct vma *vma = vma_at(mm, addr);
     uint32_t needed = writes ? LINUX_PROT_WRITE : LINUX_PROT_READ;
     if (vma->prot & needed)
-        return copy(vma->mm, bytes, addr, length, writes);
-    if (vma->flags & (writes ? VMA_SHARED | VMA_RESERVED : VMA_RESERVED))
+        return copy(mm, bytes, addr, length, writes);
+    if (writes && vma->flags & VMA_SHARED)
         return 0;
     struct platform_op op = {
         .kind = PLATFORM_PROTECT, .addr = ALIGN_DOWN(addr, PAGE_BYTES), .prot = vma->prot | needed};
     op.length = ALIGN_UP(addr + length, PAGE_BYTES) - op.addr;
-    if (mm_apply(vma->mm, &op, 1) < 0)
+    if (mm_apply(mm, &op, 1) < 0)
         return 0;
-    size_t moved = copy(vma->mm, bytes, addr, length, writes);
+    size_t moved = copy(mm, bytes, addr, length, writes);
     op.prot = vma->prot;
-    IGNORE(mm_apply(vma->mm, &op, 1));
+    IGNORE(mm_apply(mm, &op, 1));
     return moved;
 }
 
 static int64_t force(struct mm *mm, char *bytes, uint64_t addr, size_t length, bool writes)
 {
+    patches_forbid(mm);
     MUTEX_GUARD(&mm->lock);
     size_t done = 0;
     for (const struct vma *vma; done < length && (vma = vma_at(mm, addr + done));) {
         size_t part = MIN(length - done, vma->end - addr - done);
-        size_t moved = force_copy(vma, bytes + done, addr + done, part, writes);
+        if (vma->flags & VMA_RESERVED && (writes || !vma->name))
+            break;
+        size_t moved = mm_force_locked(mm, bytes + done, addr + done, part, writes);
         done += moved;
         if (moved < part)
             break;

@@ -62,6 +62,10 @@ struct mm {
     uint64_t map_top;     /* mappings are placed downward from here */
     uint32_t lock_future; /* mlockall's flags, if they had MCL_FUTURE */
     struct mm_image image;
+    bool frozen; /* no thread may run guest code until the lock is dropped */
+    bool patching_off;
+    uint64_t trap_count;
+    struct patches *patches;
 };
 
 static inline uint64_t vma_length(const struct vma *vma)
@@ -107,6 +111,9 @@ void mm_enter(struct mm *mm, struct task *task);
 struct platform_thread *mm_thread(struct mm *mm);
 /* Changes the host's space. Needs the lock. Blocks. */
 MUST_CHECK int mm_apply(struct mm *mm, struct platform_op *ops, size_t count);
+/* Keeps every thread out of guest code, until mm_thaw. Needs the lock. Blocks. */
+void mm_freeze(struct mm *mm);
+void mm_thaw(struct mm *mm);
 /* Rounds a length up to pages, and checks that the range is in user memory. */
 bool mm_page_range(uint64_t start, uint64_t length, uint64_t *end);
 
@@ -123,6 +130,22 @@ MUST_CHECK int mm_place(struct mm *mm, const struct vma *model, const struct hos
 MUST_CHECK int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end);
 /* Faults the range in, as far as the host will. Needs the lock. Blocks. */
 void mm_populate(struct mm *mm, uint64_t start, uint64_t end);
+
+/* access.c */
+/* Copies within one VMA, whatever its protection; returns the count. Needs the lock. Blocks. */
+size_t mm_force_locked(struct mm *mm, void *bytes, uint64_t addr, size_t length, bool writes);
+
+/* patch.c */
+MUST_CHECK int patches_copy(struct mm *mm, const struct mm *parent);
+bool patches_active(const struct mm *mm);
+/* The task's system call came by a trap. Blocks. */
+void patches_note_trap(struct task *task);
+/* The address in the guest's own code that `addr` stands for. */
+uint64_t patches_untranslate(const struct mm *mm, uint64_t addr);
+/* Gives the range back to the guest as it was. Needs the lock. Blocks. */
+void patches_revert(struct mm *mm, uint64_t start, uint64_t end);
+/* Does that for the whole space, for good. Blocks. */
+void patches_forbid(struct mm *mm);
 
 /* stack.c */
 /* How much of the main stack is mapped ahead of use under this limit. */

@@ -222,6 +222,8 @@ int64_t mm_map(struct task *task, guest_addr addr, uint64_t length, uint32_t pro
         return err;
 
     MUTEX_GUARD(&mm->lock);
+    if (flags & (LINUX_MAP_FIXED | LINUX_MAP_FIXED_NOREPLACE))
+        patches_revert(mm, addr.raw, addr.raw + vma.end);
     int64_t start = choose_start(mm, &vma, addr.raw, flags);
     if (start < 0)
         return start;
@@ -240,6 +242,7 @@ int64_t mm_map(struct task *task, guest_addr addr, uint64_t length, uint32_t pro
 
 int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end)
 {
+    patches_revert(mm, start, end);
     if (!vmas_overlap(mm, start, end))
         return 0;
     if (vmas_have_flag(mm, start, end, VMA_RESERVED))

@@ -52,6 +52,7 @@ struct mm *mm_get(struct mm *mm)
 
 static void mm_empty(struct mm *mm)
 {
+    mem_free(TAKE(mm->patches));
     vmas_remove(mm, 0, UINT64_MAX);
     AUTO(file) struct file *exe = TAKE(mm->image.exe);
     if (exe)
@@ -96,7 +97,7 @@ static struct mm *mm_copy(struct mm *parent)
         if (!(vma->flags & VMA_DONT_FORK) && add_copy(mm, &model) < 0)
             return NULL;
     }
-    return TAKE(mm);
+    return patches_copy(mm, parent) < 0 ? NULL : TAKE(mm);
 }
 
 int mm_clone(struct task *task, struct task *child, bool share)
@@ -150,30 +151,6 @@ int mm_apply(struct mm *mm, struct platform_op *ops, size_t count)
 {
     struct platform_thread *thread = mm_thread(mm);
     return thread ? platform_apply(thread, ops, count) : -ESRCH;
-}
-
-void mm_barrier(struct mm *mm)
-{
-    MUTEX_GUARD(&mm->lock);
-    list_for_each (task, &mm->tasks, struct task, mm_link) {
-        if (task->in_guest)
-            IGNORE(platform_apply(task->thread, NULL, 0));
-    }
-}
-
-void mm_run(struct task *task, struct platform_event *event)
-{
-    task->in_guest = true;
-    platform_run(task->thread, event);
-    task->in_guest = false;
-    if (likely(event->kind != PLATFORM_FAULT) || event->signal != LINUX_SIGSEGV ||
-        event->code == LINUX_SI_KERNEL)
-        return;
-    const struct vma *vma = vma_at(task->mm, event->addr);
-    if (event->code == LINUX_SEGV_MAPERR && stack_grow(task, event->addr))
-        event->kind = PLATFORM_INTERRUPTED;
-    else if (vma && vma->flags & VMA_RESERVED && !vma->name)
-        event->code = LINUX_SEGV_MAPERR;
 }
 
 bool mm_page_range(uint64_t start, uint64_t length, uint64_t *end)

@@ -86,6 +86,7 @@ static int check_source(struct task *task, const struct vma *vma, const struct r
 static int64_t remap_locked(struct task *task, struct remap *remap)
 {
     struct mm *mm = task->mm;
+    patches_revert(mm, remap->addr, remap->addr + remap->old_length);
     if (!vma_at(mm, remap->addr))
         return -EFAULT;
     bool must_move = remap->flags & (LINUX_MREMAP_FIXED | LINUX_MREMAP_DONTUNMAP);
