@@ -223,7 +223,7 @@ TEST(sigkill_cuts_a_dump_short)
     while (access("core", F_OK) < 0)
         sched_yield();
     assert_ok(kill(pid, SIGKILL));
-    assert_int_equal(wait_status(pid), SIGABRT);
+    assert_int_equal(wait_status(pid), SIGKILL);
 }
 
 int main(void)

@@ -68,8 +68,10 @@ static void dump_core(struct task *task, const struct linux_siginfo *info)
     core_note_process(&dump.notes, task, info);
     if (may_dump(task)) { /* Another thread may have crashed meanwhile. */
         process_settle_status(process, info->signo);
-        if (gather_threads(task, &dump) && core_file_write(task, &dump.notes) &&
-            !signal_fatal_pending(task))
+        bool written = gather_threads(task, &dump) && core_file_write(task, &dump.notes);
+        if (signal_fatal_pending(task))
+            process->exit_status = LINUX_SIGKILL;
+        else if (written)
             process->exit_status |= LINUX_STATUS_DUMPED;
         release_threads(process);
     }
