@@ -92,6 +92,9 @@ TEST(locked_pages_are_resident_and_cannot_be_dropped)
     assert_fails(msync(pages, PAGE, MS_INVALIDATE), EBUSY);
     assert_ok(munlock(pages, 2 * PAGE));
     assert_ok(madvise(pages, PAGE, MADV_DONTNEED));
+    char *write_only = map_pages(1, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
+    assert_ok(mlock(write_only, PAGE));
+    assert_true(is_resident(write_only));
     assert_fails(mlock2(pages, PAGE, 2), EINVAL);
     assert_fails(mlock(BAD_POINTER, PAGE), ENOMEM);
     assert_fails(munlock(BAD_POINTER, PAGE), ENOMEM);

@@ -68,7 +68,7 @@ struct received {
 /* Returns how many descriptors came. */
 static size_t receive_fds(struct received *control)
 {
-    char byte;
+    char byte = 0;
     struct iovec vector = {.iov_base = &byte, .iov_len = 1};
     struct msghdr message = {.msg_iov = &vector,
                              .msg_iovlen = 1,

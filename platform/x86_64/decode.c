@@ -67,6 +67,8 @@ static char vector_form(const struct insn *insn)
 {
     if (insn->map == 1 && insn->opcode == 0x77)
         return '.';
+    if (insn->map == 1 && two_byte_forms[insn->opcode] == 'j')
+        return '?';
     if (insn->map == 3 || (insn->map == 1 && two_byte_forms[insn->opcode] == 'B'))
         return 'B';
     return insn->map == 1 || insn->map == 2 || insn->map == 5 || insn->map == 6 ? 'm' : '?';

@@ -105,7 +105,8 @@ int mm_place(struct mm *mm, const struct vma *model, const struct host_fd *host)
 void mm_populate(struct mm *mm, uint64_t start, uint64_t end)
 {
     vma_for_each (vma, mm, start, end) {
-        bool writes = vma->prot & LINUX_PROT_WRITE && !(vma->flags & VMA_SHARED);
+        bool writes = vma->prot & LINUX_PROT_WRITE &&
+                      !(vma->flags & VMA_SHARED && vma->prot & LINUX_PROT_READ);
         struct platform_op op = {.kind = PLATFORM_ADVISE,
                                  .addr = MAX(start, vma->start),
                                  .flags =
