@@ -5,17 +5,43 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/host.h"
+
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 static size_t limit = SIZE_MAX / 2;
 static atomic_size_t in_use;
+static atomic_uintptr_t huge_until; /* the heap's end when it was last advised; 0 if it never is */
 
 static bool fits(size_t size)
 {
     return size <= limit && mem_in_use() <= limit - size;
 }
 
+static void advise_new_heap(void)
+{
+    uintptr_t end = (uintptr_t)sbrk(0), start = atomic_exchange(&huge_until, end);
+    if (end > start)
+        host_call(SYS_madvise, ALIGN_DOWN(start, PAGE_BYTES), end - start, MADV_HUGEPAGE);
+}
+
+void mem_use_huge_pages(size_t small_bytes, size_t step_bytes)
+{
+    /* Skips ahead, so that the small part ends on a huge page boundary. */
+    mallopt(M_TOP_PAD, (int)step_bytes);
+    mallopt(M_TRIM_THRESHOLD, (int)(4 * step_bytes));
+    uintptr_t end = (uintptr_t)sbrk(0), boundary = ALIGN_UP(end + small_bytes, HUGE_PAGE_BYTES);
+    if (brk((void *)(boundary - small_bytes)) == 0)
+        huge_until = boundary;
+}
+
 static void *charge(void *block)
 {
+    if (unlikely(huge_until && (uintptr_t)sbrk(0) > huge_until))
+        advise_new_heap();
     if (block)
         atomic_fetch_add_explicit(&in_use, malloc_usable_size(block), memory_order_relaxed);
     return block;

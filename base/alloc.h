@@ -14,6 +14,9 @@ MUST_CHECK char *mem_strdup(const char *text);
 void mem_free(void *block);
 #define MEM_NEW(type) ((type *)mem_zalloc(sizeof(type)))
 
+/* Puts what the heap gains beyond `small_bytes` more on huge pages, `step_bytes` at a time. Page
+ * faults and TLB misses would otherwise be most of the cost of a large cache. */
+void mem_use_huge_pages(size_t small_bytes, size_t step_bytes);
 void mem_set_limit(size_t bytes);
 size_t mem_in_use(void);
 

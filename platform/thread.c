@@ -18,6 +18,9 @@
 /* How long a stub that is wanted may take over a command before it is killed. */
 #define PATIENCE_NS (30 * NS_PER_SEC)
 
+#define FEW_CHILDREN 32
+#define SWEEP_DELAY_NS (10 * NS_PER_MS)
+
 enum cpu_clock {
     CPU_CLOCK_TICKS,
     CPU_CLOCK_USER_TICKS,
@@ -25,6 +28,7 @@ enum cpu_clock {
 };
 
 static struct hash_table threads;
+static struct list dying = LIST_INITIALIZER(dying); /* destroyed, and not yet reaped */
 static unsigned stray_count;
 
 static struct platform_thread *thread_find(int pid)
@@ -39,6 +43,7 @@ static struct platform_thread *thread_find(int pid)
 
 static void thread_free(struct platform_thread *thread)
 {
+    list_remove(&thread->link);
     host_close(thread->pidfd);
     space_free_slot(thread->space, thread->mailbox);
     mem_free(thread);
@@ -124,12 +129,30 @@ bool thread_poll(const struct platform_thread *thread)
     return thread->dead || collect(thread->pid) != 0;
 }
 
-static void on_child_signal(struct watch *watch, UNUSED uint32_t events)
+static void sweep(UNUSED struct timer *timer)
 {
-    struct signalfd_siginfo info = {0};
-    host_call(SYS_read, watch->fd, &info, sizeof(info));
     while (collect(-1) > 0)
         ;
+}
+
+/* Asking about any child takes time for each one, and signals merge. So with many children, only
+ * the one that is named and those that were killed are asked now, and the rest a little later. */
+static void on_child_signal(struct watch *watch, UNUSED uint32_t events)
+{
+    static struct timer sweeper = {.fire = sweep};
+    struct signalfd_siginfo info = {0};
+    host_call(SYS_read, watch->fd, &info, sizeof(info));
+    if (threads.count <= FEW_CHILDREN || platform.backend->stopped) {
+        sweep(NULL);
+    } else {
+        if (info.ssi_pid)
+            collect((int)info.ssi_pid);
+        for (const struct platform_thread *oldest;
+             (oldest = list_first(&dying, struct platform_thread, link)) && thread_poll(oldest);)
+            ;
+        if (!sweeper.armed)
+            timer_arm(&sweeper, host_monotonic_ns() + SWEEP_DELAY_NS);
+    }
     int err = watch_arm(watch, POLLIN);
     assert(err == 0);
 }
@@ -289,6 +312,8 @@ void platform_destroy(struct platform_thread *thread, struct platform_usage *usa
         return;
     }
     thread->destroyed = true;
+    list_remove(&thread->link);
+    list_append(&dying, &thread->link);
     platform_kill(thread);
 }
 

@@ -41,6 +41,8 @@ static atomic_uint busy_threads;
 static struct list expected[BELLS]; /* busy threads */
 static struct list collected = LIST_INITIALIZER(collected);
 static unsigned next_bell;
+/* When a worker last finished work long enough to explain a slow handoff by itself. */
+static uint64_t long_work_ended;
 
 static unsigned index_of(const struct worker *worker)
 {
@@ -154,16 +156,16 @@ static void collect_thread(struct platform_thread *thread, uint64_t now)
     struct worker *home = worker_of(thread);
     if (unlikely(!home->started))
         worker_start(home);
-    if (READ_ONCE(mailbox->was_starved) ||
-        (int64_t)(now - READ_ONCE(mailbox->stamp)) > (int64_t)STARVED_TICKS)
+    bool slow = READ_ONCE(mailbox->was_starved) ||
+                (int64_t)(now - READ_ONCE(mailbox->stamp)) > (int64_t)STARVED_TICKS;
+    if (slow && now - long_work_ended > STARVED_TICKS)
         mark_crowded(home);
     else if (platform.doorbell->crowded[index_of(home)] && !is_crowded(home))
         platform.doorbell->crowded[index_of(home)] = false;
 }
 
-static void collect(void)
+static void collect(uint64_t now)
 {
-    uint64_t now = cpu_ticks();
     for (uint64_t bells = atomic_exchange(&platform.doorbell->rung, 0); bells; bells &= bells - 1) {
         list_for_each_safe (thread, &expected[__builtin_ctzll(bells)], struct platform_thread,
                             link) {
@@ -204,8 +206,12 @@ static void recruit_spinner(const struct worker *self)
 static bool serve(struct worker *self, uint64_t idle_ticks)
 {
     runner_lock();
-    collect();
+    uint64_t start = cpu_ticks();
+    collect(start);
     bool polling = runner_run_fibers();
+    uint64_t end = cpu_ticks();
+    if (end - start > STARVED_TICKS / 8)
+        long_work_ended = end;
     dismiss_blocked();
     bool wants_help = self->busy_threads && busy_threads < platform.info.cpu_count &&
                       idle_ticks < STREAK_GAP_TICKS && !platform.doorbell->spinner;

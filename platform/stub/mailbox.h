@@ -150,4 +150,4 @@ struct doorbell {
 _Static_assert(sizeof(struct doorbell) <= PAGE_BYTES, "the doorbell is one page");
 
 /* A handoff that takes this long has waited out somebody else's time slice. */
-#define STARVED_TICKS (400 * CPU_TICKS_PER_US)
+#define STARVED_TICKS (900 * CPU_TICKS_PER_US)

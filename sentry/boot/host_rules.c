@@ -102,6 +102,7 @@ const struct host_rule sentry_host_rules[] = {
     {HOST_CALL(mprotect), .args = {ARG_ONLY_BITS(2, PROT_READ | PROT_WRITE)},
      .why = "put guard pages under stacks"},
     {HOST_CALL(munmap), .why = "free memory"},
+    {HOST_CALL(madvise), .args = {ARG_IS(2, MADV_HUGEPAGE)}, .why = "put a large heap on huge pages"},
     {HOST_CALL(brk), .why = "grow the heap"},
     {HOST_CALL(clone), .args = {ARG_IS(0, PTHREAD_CLONE_FLAGS)},
      .why = "start a thread; never a process"},

@@ -15,7 +15,8 @@
 
 /* For kernel objects. Small files live on the heap too, so the disk limit is added. */
 #define HEAP_BYTES_MAX (2 * GIB)
-#define HEAP_STEP_BYTES (1 * MIB)
+#define HEAP_SMALL_BYTES (384 * KIB)
+#define HEAP_STEP_BYTES (16 * MIB)
 /* With 0, the host would still hand a core to a piped handler. */
 #define CORE_LIMIT_BYTES 1
 
@@ -31,9 +32,8 @@ static void tune_process(void)
     qsort(items, ARRAY_SIZE(items), sizeof(items[0]), compare_nothing);
     /* The kernel lock serialises allocation anyway, and further arenas read host files. */
     mallopt(M_ARENA_MAX, 1);
-    mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
-    mallopt(M_TRIM_THRESHOLD, 8 * HEAP_STEP_BYTES);
-    mallopt(M_MMAP_THRESHOLD, HEAP_STEP_BYTES);
+    mallopt(M_MMAP_THRESHOLD, HEAP_STEP_BYTES / 4);
+    mem_use_huge_pages(HEAP_SMALL_BYTES, HEAP_STEP_BYTES);
     IGNORE(signal(SIGPIPE, SIG_IGN));
     IGNORE(signal(SIGXFSZ, SIG_IGN));
 

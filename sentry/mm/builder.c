@@ -8,6 +8,8 @@
 #define PROGRAM_BASE UINT64_C(0x555555554000)
 #define STACK_ROOM_MIN_BYTES (64 * GIB)
 #define STACK_ROOM_MAX_BYTES (16384 * GIB)
+/* A heap up to about this size takes no huge page. */
+#define SMALL_HEAP_BYTES (448 * KIB)
 
 enum {
     RANDOM_STACK,
@@ -120,8 +122,10 @@ int mm_builder_clear(struct mm_builder *builder, uint64_t start, uint64_t end)
 void mm_builder_place_heap(struct mm_builder *builder, uint64_t program_end)
 {
     struct mm_image *image = &builder->mm->image;
-    image->start_brk = image->brk =
-        (program_end ? program_end : PROGRAM_BASE) + random_offset(builder, RANDOM_HEAP, 32 * MIB);
+    uint64_t lowest = (program_end ? program_end : PROGRAM_BASE) + 2 * SMALL_HEAP_BYTES;
+    uint64_t boundary = ALIGN_UP(lowest + random_offset(builder, RANDOM_HEAP, GIB), HUGE_PAGE_BYTES);
+    builder->mm->heap_end = image->start_brk = image->brk =
+        boundary - SMALL_HEAP_BYTES - random_offset(builder, RANDOM_HEAP, SMALL_HEAP_BYTES / 4);
 }
 
 int mm_builder_finish(struct mm_builder *builder, const void *bytes, size_t length,

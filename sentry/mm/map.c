@@ -1,13 +1,10 @@
-/* Making and removing mappings: mmap, munmap and brk. */
+/* Making and removing mappings: mmap and munmap. */
 #include "base/alloc.h"
 #include "sentry/fs/tmp/tmpfs.h"
 #include "sentry/kernel/sysctl.h"
-#include "sentry/mm/calls.h"
 #include "sentry/mm/internal.h"
 #include "sentry/vfs/vfs.h"
 
-/* Anonymous mappings from this size get huge pages, unless they ask not to be backed in full. */
-#define HUGE_MAPPING_MIN_BYTES (4 * MIB)
 #define LOW_MAP_START GIB
 #define LOW_MAP_END (2 * GIB)
 
@@ -172,7 +169,7 @@ static int translate_flags(struct task *task, struct vma *vma, uint32_t flags)
     if (flags & LINUX_MAP_GROWSDOWN)
         vma->flags |= VMA_GROWS_DOWN;
     if (!vma->file && !vma->flags && vma->prot == PROT_RW && !task->mm->image.no_huge_pages &&
-        vma_length(vma) >= HUGE_MAPPING_MIN_BYTES && !(flags & (LINUX_MAP_FIXED | LINUX_MAP_STACK)))
+        vma_length(vma) >= HUGE_PAGE_BYTES && !(flags & (LINUX_MAP_FIXED | LINUX_MAP_STACK)))
         vma->flags |= VMA_HUGE;
     return 0;
 }
@@ -264,33 +261,4 @@ int mm_unmap(struct task *task, guest_addr addr, uint64_t length)
         return -EINVAL;
     MUTEX_GUARD(&task->mm->lock);
     return mm_unmap_locked(task->mm, addr.raw, end);
-}
-
-static int grow_heap(struct task *task, uint64_t start, uint64_t end)
-{
-    struct mm *mm = task->mm;
-    struct vma vma = {.start = start,
-                      .end = end,
-                      .prot = PROT_RW,
-                      .flags = mm->lock_future ? VMA_LOCKED : 0,
-                      .name = "[heap]"};
-    if (vmas_overlap(mm, start, end + PAGE_BYTES))
-        return -ENOMEM;
-    int err = mm_may_grow(task, &vma, end - start);
-    return err < 0 ? err : mm_place(mm, &vma, NULL);
-}
-
-uint64_t mm_brk(struct task *task, uint64_t brk)
-{
-    struct mm *mm = task->mm;
-    MUTEX_GUARD(&mm->lock);
-    uint64_t old_end = ALIGN_UP(mm->image.brk, PAGE_BYTES), new_end;
-    if (brk < mm->image.start_brk || !mm_page_range(brk, 0, &new_end))
-        return mm->image.brk;
-    int err = new_end > old_end   ? grow_heap(task, old_end, new_end)
-              : new_end < old_end ? mm_unmap_locked(mm, new_end, old_end)
-                                  : 0;
-    if (err == 0)
-        mm->image.brk = brk;
-    return mm->image.brk;
 }

@@ -87,6 +87,7 @@ static struct mm *mm_copy(struct mm *parent)
     if (!mm)
         return NULL;
     mm->map_top = parent->map_top;
+    mm->heap_end = parent->heap_end;
     mm->image = parent->image;
     mm->image.membarrier_registered = 0;
     if (mm->image.exe)
