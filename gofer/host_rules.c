@@ -27,6 +27,8 @@ const struct host_rule gofer_host_rules[] = {
     {HOST_CALL(openat), .args = {ARG_ONLY_BITS(3, PLAIN_MODE)},
      .why = "resolve one component, or open or make a file, never a setuid one"},
     {HOST_CALL(openat2), .why = "resolve a path beneath a tree"},
+    {HOST_CALL(clock_gettime),
+     .why = "age the directories that it keeps open, without a vDSO clock"},
     {HOST_CALL(statx), .why = "read attributes"},
     {HOST_CALL(fstatfs), .why = "check the filesystem at a mount crossing; report free space"},
     {HOST_CALL(readlinkat), .why = "read a symbolic link; find a descriptor's place"},

@@ -10,6 +10,7 @@
 
 #include "abi/fs.h"
 #include "base/host.h"
+#include "gofer/trail.h"
 #include "gofer/trees.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -286,25 +287,35 @@ static int resolve_at_once(const char *path, struct node *node)
     return err < 0 ? err : admit(node);
 }
 
+static int resolve_stepwise(const char *path, size_t done, struct node *node)
+{
+    for (const char *rest = path + done; *rest;) {
+        char name[NAME_MAX + 1];
+        int err = path_take_name(&rest, name);
+        if (err == 0)
+            err = node_descend(node, name);
+        if (err < 0)
+            return err;
+        trail_add(node, path, (size_t)(rest - path) - (*rest != '\0'));
+    }
+    return 0;
+}
+
 int node_resolve(const struct host_tree *tree, const char *path, struct node *node)
 {
     start_at_root(tree, node);
     if (!*path)
         return node_refresh(node);
-    if (!tree->is_system && !tree->knows_directories) {
+    size_t done = trail_follow(path, node);
+    if (done == 0 && !tree->is_system && !tree->knows_directories) {
         int err = resolve_at_once(path, node);
+        if (err == 0)
+            trail_add(node, path, strlen(path));
         if (err == 0 || err == -ENOENT)
             return err;
         start_at_root(tree, node);
     }
-    int err = 0;
-    while (err == 0 && *path) {
-        char name[NAME_MAX + 1];
-        err = path_take_name(&path, name);
-        if (err == 0)
-            err = node_descend(node, name);
-    }
-    return err;
+    return resolve_stepwise(path, done, node);
 }
 
 /* Judges a regular file by its place, if that is in `tree`. */

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "gofer/trail.h"
 
 #define THREAD_STACK_BYTES (256 * KIB)
 
@@ -200,6 +201,7 @@ static bool serve_one(struct channel *channel, int64_t (*serve)(struct call *cal
         call.sent_fd = -1;
 
     *call.reply = (struct gofer_reply){0};
+    trail_begin_request();
     int err = length < 0 ? -EPROTO : split_request(&call, (size_t)length);
     call.reply->result = err < 0 ? err : serve(&call);
     /* Before the reply, so that an unlinked file is gone by the time the guest goes on. */

@@ -19,8 +19,8 @@
 #include "platform/seccomp/seccomp.h"
 
 /* How long a worker waits for the next call before it sleeps. */
-#define SPIN_IDLE_TICKS (250 * CPU_TICKS_PER_US)
-#define YIELD_IDLE_TICKS (100 * CPU_TICKS_PER_US)
+#define SPIN_IDLE_TICKS (1000 * CPU_TICKS_PER_US)
+#define YIELD_IDLE_TICKS (300 * CPU_TICKS_PER_US)
 /* A spinner offers its core to others this often. */
 #define SPIN_SLICE_TICKS (12 * CPU_TICKS_PER_US)
 /* This many calls in a row, each this soon after the last, are worth a spare core. */
@@ -273,8 +273,7 @@ static void await_bell(struct worker *self)
             continue;
         }
         resign_spinner(self);
-        if (idle_ticks < YIELD_IDLE_TICKS && self->busy_threads && !is_crowded(self) &&
-            !platform.doorbell->spinner) {
+        if (idle_ticks < YIELD_IDLE_TICKS && !is_crowded(self)) {
             host_call(SYS_sched_yield);
         } else {
             sleep_until_woken(self);

@@ -8,7 +8,8 @@
  *   1, 2, 3, 4  that many bytes           z  2 or 4 bytes      v  2, 4 or 8  a  an address
  *   B  ModRM, 1 byte   Z  ModRM, z        t, T  as B, Z if ModRM selects TEST, else as m
  *   r  ModRM that always names registers  j  4 bytes, where vendors differ on a 0x66 prefix
- *   e  escape to another map              V  a VEX or EVEX prefix */
+ *   e  escape to another map              V  a VEX or EVEX prefix   R  REX2
+ *   D  ModRM, 4 bytes */
 static const char one_byte_forms[] = "mmmm1zxxmmmm1zxe"
                                      "mmmm1zxxmmmm1zxx"
                                      "mmmm1zpxmmmm1zpx"
@@ -22,7 +23,7 @@ static const char one_byte_forms[] = "mmmm1zxxmmmm1zxe"
                                      "aaaa....1z......"
                                      "11111111vvvvvvvv"
                                      "BB2.VVBZ3.2..1x."
-                                     "mmmmx?x.mmmmmmmm"
+                                     "mmmmxRx.mmmmmmmm"
                                      "11111111jjx1...."
                                      "p.pp..tT......mm";
 static const char two_byte_forms[] = "mmmmx.....x.xm.B"
@@ -67,11 +68,13 @@ static char vector_form(const struct insn *insn)
 {
     if (insn->map == 1 && insn->opcode == 0x77)
         return '.';
-    if (insn->map == 1 && two_byte_forms[insn->opcode] == 'j')
-        return '?';
+    if (insn->map <= 1 && insn->opcode >> 1 == (insn->map ? 0x42 : 0x3a))
+        return '?'; /* the Xeon Phi's branches */
     if (insn->map == 3 || (insn->map == 1 && two_byte_forms[insn->opcode] == 'B'))
         return 'B';
-    return insn->map == 1 || insn->map == 2 || insn->map == 5 || insn->map == 6 ? 'm' : '?';
+    if (insn->map == 0 || insn->map > 7)
+        return 'x';
+    return insn->map == 4 || insn->map == 7 ? '?' : 'm';
 }
 
 static char read_opcode(struct decoder *decoder, struct insn *insn)
@@ -86,8 +89,19 @@ static char read_opcode(struct decoder *decoder, struct insn *insn)
         decoder->at += payload + 1;
         return vector_form(insn);
     }
-    if (bytes[0] == 0x8f && bytes[1] & 0x38) /* XOP */
-        return '?';
+    if (bytes[0] == 0x8f && bytes[1] & 0x38) { /* XOP */
+        insn->map = bytes[1] & 0x1f;
+        insn->plain = false;
+        decoder->at += 3;
+        return insn->map == 8 ? 'B' : insn->map == 9 ? 'm' : insn->map == 10 ? 'D' : 'x';
+    }
+    if (form == 'R') {
+        insn->plain = false;
+        decoder->wide = bytes[1] & 8;
+        decoder->at += 2;
+        form = (bytes[1] & 0x80 ? two_byte_forms : one_byte_forms)[bytes[2]];
+        return strchr("peVR", form) ? 'x' : form;
+    }
     if (form != 'e')
         return form;
     insn->map = 1;
@@ -123,6 +137,7 @@ static size_t immediate_bytes(const struct decoder *decoder, const struct insn *
         return (size_t)(form - '0');
     case 'B':
         return 1;
+    case 'D':
     case 'j':
         return 4;
     case 'z':
@@ -149,7 +164,7 @@ enum decode_result insn_decode(const uint8_t *code, size_t available, struct ins
     *insn = (struct insn){0};
     read_prefixes(&decoder, insn);
     char form = read_opcode(&decoder, insn);
-    if (strchr("mBZtTr", form))
+    if (strchr("mBDZtTr", form))
         read_modrm(&decoder, insn, form == 'r');
     decoder.at += immediate_bytes(&decoder, insn, form);
     insn->length = (uint8_t)decoder.at;

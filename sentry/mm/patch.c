@@ -9,13 +9,15 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "platform/site.h"
 #include "sentry/config.h"
 #include "sentry/mm/internal.h"
 
 /* Rewriting a site costs about as much as this many traps. */
 #define HOT_TRAPS 24
-#define COUNTERS 64
+#define COUNTERS 128
+#define COUNTER_WAYS 8
 #define AREAS_MAX 4
 #define SITES_PER_AREA (PAGE_BYTES / SITE_TRAMPOLINE_BYTES)
 #define SITES_MAX (AREAS_MAX * SITES_PER_AREA)
@@ -146,6 +148,21 @@ static void rewrite(struct mm *mm, uint64_t return_addr)
     mm_thaw(mm);
 }
 
+/* A new site takes the place of the coldest one in its set. */
+static struct counter *counter_for(struct patches *patches, uint32_t site)
+{
+    struct counter *set =
+        &patches->counters[hash_u64(site) % (COUNTERS / COUNTER_WAYS) * COUNTER_WAYS];
+    struct counter *coldest = set;
+    for (struct counter *counter = set; counter < set + COUNTER_WAYS; counter++) {
+        if (counter->site == site)
+            return counter;
+        coldest = counter->traps < coldest->traps ? counter : coldest;
+    }
+    *coldest = (struct counter){.site = site};
+    return coldest;
+}
+
 void patches_note_trap(struct task *task)
 {
     struct mm *mm = task->mm;
@@ -154,16 +171,7 @@ void patches_note_trap(struct task *task)
         return;
     if (!mm->patches && (sandbox_config()->no_patch || !(mm->patches = mem_zalloc(size_for(0)))))
         return;
-    struct counter *counter =
-        &mm->patches->counters[(regs->rip ^ regs->rip >> 6 ^ regs->rip >> 12) % COUNTERS];
-    if (counter->site != (uint32_t)regs->rip) {
-        /* The hotter of two sites keeps a counter, until it has had its chance. */
-        if (counter->traps > 0 && counter->traps < HOT_TRAPS) {
-            counter->traps--;
-            return;
-        }
-        *counter = (struct counter){.site = (uint32_t)regs->rip};
-    }
+    struct counter *counter = counter_for(mm->patches, (uint32_t)regs->rip);
     if (counter->traps < HOT_TRAPS && ++counter->traps == HOT_TRAPS && !task->trace.tracer)
         rewrite(mm, regs->rip);
 }

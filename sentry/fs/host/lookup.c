@@ -10,13 +10,14 @@
 #include "sentry/fs/host/hostfs.h"
 
 #define CREDIT_MAX 8192
+#define CREDIT_AT_START 128
 #define CREDIT_PER_MISS 1
 #define CREDIT_PER_HIT 4
 /* For guessing a directory's entries from its size. */
 #define DIRECTORY_BYTES_PER_ENTRY 64
 #define OPEN_AHEAD_MIN 8
 
-static int64_t attr_credit, open_credit;
+static int64_t attr_credit = CREDIT_AT_START, open_credit;
 /* Whether anyone has wanted a file's attributes since the last listing that a guest read. */
 static bool attrs_were_wanted;
 
