@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/units.h"
+#include "cli/variables.h"
 
 #define ID_MAX (UINT32_MAX - 1)
 #define STANDARD_FDS 3
@@ -82,30 +83,15 @@ static void take_rootfs(struct options *options, const char *value)
     options->rootfs = value;
 }
 
-/* A bare name passes the user's own value on, if there is one. */
 static void take_variable(struct options *options, const char *value)
 {
-    size_t name_length = strcspn(value, "=");
-    if (name_length == 0 || strcspn(value, " \t") < name_length)
+    if (!variables_add(&options->variables, value))
         bad_value("an environment variable", value, "NAME or NAME=VALUE");
-    const char *own = value[name_length] ? NULL : getenv(value);
-    if (value[name_length] || own)
-        strings_add(&options->variables, own ? text_format("%s=%s", value, own) : value);
 }
 
 static void take_variable_file(struct options *options, const char *value)
 {
-    const char *text = text_read_file(value);
-    if (!text)
-        FAIL("cannot read \"%s\": %s; check the path given to --env-file", value,
-             error_text(errno));
-    struct strings lines = text_split(text, '\n');
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *line = lines.items[i] + strspn(lines.items[i], " \t");
-        int length = (int)strcspn(line, "\r");
-        if (length > 0 && line[0] != '#')
-            take_variable(options, text_format("%.*s", length, line));
-    }
+    strings_add(&options->variable_files, value);
 }
 
 static void take_workdir(struct options *options, const char *value)

@@ -28,6 +28,7 @@ struct options {
     size_t limit_count;
     struct strings hidden;
     struct strings variables; /* NAME=VALUE */
+    struct strings variable_files;
     const char *rootfs, *workdir, *hostname;
     bool has_uid, has_gid;
     uint32_t uid, gid;

@@ -76,8 +76,13 @@ char *text_read_file(const char *path)
     while (content.length <= TEXT_FILE_BYTES_MAX) {
         char chunk[8 * KIB];
         ssize_t length = read(fd, chunk, sizeof(chunk));
-        if (length <= 0)
-            return length < 0 ? NULL : text_format("%s", text_of(&content));
+        if (length < 0)
+            return NULL;
+        if (length == 0) {
+            errno = EILSEQ;
+            const char *text = text_of(&content);
+            return strlen(text) == content.length ? text_format("%s", text) : NULL;
+        }
         buffer_append(&content, chunk, (size_t)length);
         if (content.failed)
             out_of_memory();

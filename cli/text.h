@@ -35,7 +35,8 @@ const char *text_after(const char *text, const char *prefix);
 struct strings text_split(const char *text, char separator);
 
 #define TEXT_FILE_BYTES_MAX (16 * MIB)
-/* The whole file; NULL, with errno set, if it cannot be read or is over the limit. */
+/* The whole file; NULL, with errno set, if it cannot be read, is over the limit, or has a NUL
+ * byte (EILSEQ). */
 char *text_read_file(const char *path);
 
 /* `path` made absolute from `base`, without ".", ".." and extra slashes. Looks at no file. */

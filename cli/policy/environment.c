@@ -1,8 +1,12 @@
-/* The guest's environment: a few of the user's variables, and those given with -e. */
+/* The guest's environment: a few of the user's variables, and those given with --env-file and
+ * -e, each overriding the ones before. */
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/policy/plan.h"
+#include "cli/variables.h"
+
+#define VARIABLES_MAX 10000
 
 static const char *const passed[] = {"TERM=", "TZ=", "LANG=", "LC_"};
 static const char *const toolchain_choices[] = {
@@ -61,7 +65,18 @@ void plan_environment(struct plan *plan)
         if (is_passed(plan, *variable))
             set_variable(&environment, *variable);
     }
-    for (size_t i = 0; i < plan->options->variables.count; i++)
-        set_variable(&environment, plan->options->variables.items[i]);
+    const struct options *options = plan->options;
+    struct strings given = {0};
+    for (size_t i = 0; i < options->variable_files.count; i++) {
+        plan_check_named(plan, options->variable_files.items[i], "--env-file", false);
+        variables_add_file(&given, options->variable_files.items[i]);
+    }
+    for (size_t i = 0; i < options->variables.count; i++)
+        strings_add(&given, options->variables.items[i]);
+    if (given.count > VARIABLES_MAX)
+        FAIL("more than %d variables are given; check the files given to --env-file",
+             VARIABLES_MAX);
+    for (size_t i = 0; i < given.count; i++)
+        set_variable(&environment, given.items[i]);
     plan->sandbox->envp = environment.items;
 }

@@ -6,16 +6,6 @@
 
 #define WILDCARDS "*?["
 
-/* Resolves the links in as much of `path` as exists. */
-static const char *resolve_existing(const char *path)
-{
-    for (const char *known = path;; known = path_parent(known)) {
-        const char *real = realpath(known, NULL);
-        if (real || !known[1])
-            return path_absolute(real ? real : "/", text_format("./%s", path + strlen(known)));
-    }
-}
-
 static const char *escape_wildcards(const char *path)
 {
     struct buffer text = {0};
@@ -34,12 +24,12 @@ static void add_rule(struct strings *gofer_words, const char *word, const char *
 static void hide_on_host(struct plan *plan, const char *path, const char *glob,
                          struct strings *gofer_words)
 {
-    const char *target = resolve_existing(path);
+    const char *target = route_of("/", path).end;
     if (glob) {
         add_rule(gofer_words, GOFER_HIDE_GLOB, path_absolute(escape_wildcards(target), glob));
         return;
     }
-    const char *link = path_absolute(resolve_existing(path_parent(path)), basename(path));
+    const char *link = path_absolute(route_of("/", path_parent(path)).end, basename(path));
     add_rule(gofer_words, GOFER_HIDE, target);
     if (strcmp(link, target) != 0)
         add_rule(gofer_words, GOFER_HIDE, link);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/policy/plan.h"
+#include "cli/units.h"
 
 #define FIRST_PERSONAL_ID 1000
 #define NOBODY_ID 65534
@@ -172,6 +173,13 @@ void plan_identity(struct plan *plan)
     const struct passwd *host_account = find_account(&accounts, sandbox->host_uid);
     add_host_home(plan, getenv("HOME"));
     add_host_home(plan, host_account ? host_account->pw_dir : NULL);
+    /* Under sudo, both of those are root's. */
+    const char *caller = getenv("SUDO_UID");
+    uint64_t caller_uid = 0;
+    if (caller && parse_number(caller, UINT32_MAX, &caller_uid)) {
+        const struct passwd *account = find_account(&accounts, (uint32_t)caller_uid);
+        add_host_home(plan, account ? account->pw_dir : NULL);
+    }
 
     choose_ids(plan->options, &accounts, sandbox);
     plan->user_name = choose_name(sandbox, find_account(&accounts, sandbox->uid));

@@ -21,10 +21,11 @@ struct plan {
     const struct options *options;
     struct sandbox_config *sandbox;
     const char *cwd;            /* the user's; NULL if it is gone */
-    struct strings host_homes;  /* real paths of $HOME and of the account's home, if they exist */
+    struct strings host_homes;  /* real paths of $HOME, the account's home and sudo's caller's */
     const char *home;           /* the guest's */
     const char *user_name;      /* the guest's */
     const char *passwd, *group; /* the text of the guest's account files */
+    const char *work_tree;      /* the project, even with --no-project; NULL if there is none */
     const char *project;        /* NULL if none is shown */
     struct place *places;
     size_t place_count;
@@ -47,8 +48,25 @@ bool plan_shows(const struct plan *plan, const char *path);
 /* Whether showing `path` would show the user's whole home. */
 bool plan_exposes_home(const struct plan *plan, const char *path);
 
+/* links.c. Where a path leads on the host, whether or not anything is there. */
+struct route {
+    const char *end;
+    struct strings links; /* the real paths of those that were followed */
+};
+/* `base` is a real path. */
+struct route route_of(const char *base, const char *path);
+/* Where the link at `path` points, one step on; NULL if it is no link. */
+const char *link_target(const char *path);
+/* The route's first link that lies in the work tree, or NULL. With `may_stay`, a route that ends in
+ * the work tree has none. */
+const char *plan_project_link(const struct plan *plan, const struct route *route, bool may_stay);
+/* Ends the process if a link in the work tree takes the user's `path` out of it, or, if the guest
+ * `writes` there, anywhere. */
+void plan_check_named(const struct plan *plan, const char *path, const char *flag, bool writes);
+
 /* The parts of the default policy, in order. */
 void plan_identity(struct plan *plan);
+void plan_find_work_tree(struct plan *plan);
 void plan_system(struct plan *plan);
 void plan_home(struct plan *plan);
 void plan_project(struct plan *plan);

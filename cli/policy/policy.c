@@ -30,6 +30,8 @@ static void clear_defaults(struct plan *plan, const struct mount_option *option,
 
 static void add_user_mount(struct plan *plan, const struct mount_option *option)
 {
+    if (option->host)
+        plan_check_named(plan, option->host, option->flag, option->kind == MOUNT_HOST_WRITE);
     const char *host = option->host ? realpath(option->host, NULL) : NULL;
     if (option->host && !host)
         FAIL("cannot show \"%s\": %s; check the path given to %s", option->host, error_text(errno),
@@ -155,6 +157,7 @@ void policy_make(const struct options *options, struct policy *policy)
 
     struct plan plan = {.options = options, .sandbox = sandbox, .cwd = getcwd(NULL, 0)};
     plan_identity(&plan);
+    plan_find_work_tree(&plan);
     plan_system(&plan);
     plan_home(&plan);
     plan_project(&plan);

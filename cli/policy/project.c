@@ -1,5 +1,6 @@
 /* The project, and the parts of a git repository through which a guest could run code on the host.
  */
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -28,6 +29,12 @@ static bool is_kernel_view(const char *path)
            (path_within(path, "/dev") && !text_after(path, "/dev/shm/"));
 }
 
+void plan_find_work_tree(struct plan *plan)
+{
+    if (plan->cwd && !plan_exposes_home(plan, plan->cwd) && !is_kernel_view(plan->cwd))
+        plan->work_tree = find_project(plan);
+}
+
 void plan_project(struct plan *plan)
 {
     if (plan->options->no_project)
@@ -42,60 +49,91 @@ void plan_project(struct plan *plan)
         log_notice("\"%s\" is not shown as the project, because the sandbox has its own",
                    plan->cwd);
     } else {
-        plan->project = find_project(plan);
+        plan->project = plan->work_tree;
         plan_show(plan, plan->project, plan->project, NULL)->mount.is_project = true;
     }
 }
 
-static bool is_named_writable(const struct plan *plan, const char *path)
+/* Whether a writable tree holds `path`, and none is named at or below it. */
+static bool is_open_to_change(const struct plan *plan, const char *path)
 {
-    for (size_t i = 0; i < plan->place_count; i++) {
-        const struct place *place = &plan->places[i];
-        if (place->mount.kind == MOUNT_HOST_WRITE && path_within(place->host, path))
-            return true;
-    }
-    return false;
-}
-
-static void protect(const struct plan *plan, const char *path, struct strings *gofer_words)
-{
-    if (is_named_writable(plan, path))
-        return;
-    strings_add(gofer_words, GOFER_PROTECT);
-    strings_add(gofer_words, path);
-    const char *real = realpath(path, NULL);
-    if (real && strcmp(real, path) != 0) {
-        strings_add(gofer_words, GOFER_PROTECT);
-        strings_add(gofer_words, real);
-    }
-}
-
-static void protect_repository(const struct plan *plan, const char *git,
-                               struct strings *gofer_words)
-{
-    /* "commondir" would send git to another directory for the other three. */
-    static const char *const names[] = {"hooks", "config", "config.worktree", "commondir"};
-    struct stat status;
-    if (lstat(git, &status) < 0)
-        return;
-    if (!S_ISDIR(status.st_mode)) {
-        protect(plan, git, gofer_words);
-        return;
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        protect(plan, path_absolute(git, names[i]), gofer_words);
-}
-
-void plan_protect_git(const struct plan *plan, struct strings *gofer_words)
-{
+    bool is_held = false;
     for (size_t i = 0; i < plan->place_count; i++) {
         const struct place *place = &plan->places[i];
         if (place->mount.kind != MOUNT_HOST_WRITE)
             continue;
-        bool is_git = strcmp(basename(place->host), ".git") == 0;
-        protect_repository(plan, is_git ? place->host : path_absolute(place->host, ".git"),
-                           gofer_words);
-        if (plan->project && path_within(path_parent(plan->project), place->host))
-            protect_repository(plan, path_absolute(plan->project, ".git"), gofer_words);
+        if (path_within(place->host, path))
+            return false;
+        is_held |= path_within(path, place->host);
     }
+    return is_held;
+}
+
+/* Protects where `name` leads, and each link on the way. */
+static void protect(const struct plan *plan, const char *directory, const char *name,
+                    struct strings *gofer_words)
+{
+    struct route route = route_of(directory, name);
+    strings_add(&route.links, route.end);
+    for (size_t i = 0; i < route.links.count; i++) {
+        if (is_open_to_change(plan, route.links.items[i])) {
+            strings_add(gofer_words, GOFER_PROTECT);
+            strings_add(gofer_words, route.links.items[i]);
+        }
+    }
+}
+
+/* The real path that git's pointer file `name` holds after `prefix`; or NULL. */
+static const char *read_pointer(const char *directory, const char *name, const char *prefix)
+{
+    const char *path = path_absolute(directory, name);
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > PATH_MAX)
+        return NULL;
+    const char *text = text_read_file(path);
+    const char *named = text ? text_after(text, prefix) : NULL;
+    return named ? route_of(directory, text_format("%.*s", (int)strcspn(named, "\r\n"), named)).end
+                 : NULL;
+}
+
+static void protect_git_directory(const struct plan *plan, const char *git,
+                                  struct strings *gofer_words)
+{
+    /* "commondir" would send git to another directory for the others. A lock file is what git on
+     * the host renames to the name without it. */
+    static const char *const names[] = {
+        "hooks", "config", "config.lock", "config.worktree", "config.worktree.lock", "commondir"};
+    for (size_t i = 0; git && i < ARRAY_SIZE(names); i++)
+        protect(plan, git, names[i], gofer_words);
+}
+
+static void protect_work_tree(const struct plan *plan, const char *top, struct strings *gofer_words)
+{
+    const char *git = path_absolute(top, ".git");
+    struct stat status;
+    if (lstat(git, &status) < 0)
+        return;
+    if (!S_ISDIR(status.st_mode)) {
+        protect(plan, top, ".git", gofer_words);
+        git = read_pointer(top, ".git", "gitdir: ");
+    }
+    protect_git_directory(plan, git, gofer_words);
+    protect_git_directory(plan, git ? read_pointer(git, "commondir", "") : NULL, gofer_words);
+}
+
+void plan_protect_git(const struct plan *plan, struct strings *gofer_words)
+{
+    struct strings tops = {0};
+    for (size_t i = 0; i < plan->place_count; i++) {
+        const char *host = plan->places[i].host;
+        if (plan->places[i].mount.kind != MOUNT_HOST_WRITE)
+            continue;
+        if (tops.count == 0 && plan->work_tree)
+            strings_add(&tops, plan->work_tree);
+        const char *top = strcmp(basename(host), ".git") == 0 ? path_parent(host) : host;
+        if (!plan->work_tree || strcmp(top, plan->work_tree) != 0)
+            strings_add(&tops, top);
+    }
+    for (size_t i = 0; i < tops.count; i++)
+        protect_work_tree(plan, tops.items[i], gofer_words);
 }

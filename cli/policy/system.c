@@ -1,7 +1,6 @@
 /* The guest's root: the host's system, or the tree given to --rootfs, and the sandbox's own
  * /proc, /sys, /dev and /tmp. */
 #include <dirent.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -32,7 +31,8 @@ static const char etc_allowed[] =
     "postgresql-common nginx/mime.types nginx/*_params "
     /* Installing packages and adding accounts */
     "dpkg rpm debconf.conf ucf.conf login.defs adduser.conf deluser.conf default/useradd pam.conf "
-    "pam.d security/limits.conf security/pam_env.conf";
+    "pam.d security/limits.conf security/pam_env.conf "
+    "authselect/*-auth authselect/postlogin";
 
 static const struct system_tree {
     const char *path, *only;
@@ -50,14 +50,6 @@ static const struct system_tree {
     {"/var/lib", "dpkg ucf rpm pacman/local alternatives ca-certificates texmf sgml-base xml-core"},
     {"/var/cache", "debconf fontconfig"},
 };
-
-/* Where the link at `path` points, one step on; NULL if it is no link. */
-static const char *link_target(const char *path)
-{
-    char target[PATH_MAX];
-    ssize_t length = readlink(path, target, sizeof(target));
-    return length > 0 ? text_format("%.*s", (int)length, target) : NULL;
-}
 
 static void show_system(struct plan *plan, const char *path, const char *only)
 {
@@ -126,6 +118,7 @@ static void show_host_system(struct plan *plan)
 
 static void show_rootfs(struct plan *plan, const char *given)
 {
+    plan_check_named(plan, given, "--rootfs", false);
     const char *real = realpath(text_format("%s/", given), NULL);
     if (!real)
         FAIL("cannot show \"%s\": %s; check the path given to --rootfs", given, error_text(errno));

@@ -6,6 +6,8 @@
 
 #define PREFIX_PARTS "bin sbin lib lib64 libexec include share"
 #define MANAGER_PARTS "bin libexec lib shims versions installs version plugins completions *env.d"
+#define LOCAL_PARTS                                                                                \
+    "bin lib share/uv/python share/uv/tools share/pipx/venvs pipx/venvs share/mise/installs"
 #define CONDA_PARTS                                                                                \
     PREFIX_PARTS " condabin conda-meta ssl etc/conda etc/profile.d etc/fonts x86_64-* "            \
                  "compiler_compat"
@@ -17,8 +19,7 @@ static const struct layout {
 } layouts[] = {
     /* pyenv, rbenv and their kin; asdf and mise */
     {NULL, "shims", MANAGER_PARTS},
-    {".local", "bin",
-     "bin lib share/uv/python share/uv/tools share/pipx/venvs pipx/venvs share/mise/installs"},
+    {".local", "bin", LOCAL_PARTS},
     {NULL, "conda-meta", CONDA_PARTS},
     {NULL, "pyvenv.cfg", PREFIX_PARTS " pyvenv.cfg"},
     {NULL, "bin/rustup", "bin env registry"},
@@ -46,6 +47,9 @@ static void show_parts(struct plan *plan, const char *root, const char *parts)
     const char *real = realpath(root, NULL);
     if (!real || plan_exposes_home(plan, real))
         return;
+    /* ~/.local can look like any installation, but its "share" has every application's data. */
+    if (strcmp(real, route_of(plan->home, ".local").end) == 0)
+        parts = LOCAL_PARTS;
     if (!plan_shows(plan, real))
         plan_show(plan, real, real, parts);
     plan_add_link(plan, root, real);
@@ -88,7 +92,8 @@ static void show_entry(struct plan *plan, const char *entry)
     const struct layout *layout = find_layout(root);
     if (!layout)
         return;
-    if (!in_project) /* where a link to anywhere could be a guest's */
+    struct route route = route_of("/", root);
+    if (!in_project && !plan_project_link(plan, &route, true))
         show_parts(plan, root, layout->parts);
 
     if (strcmp(layout->marker, "bin/rustup") == 0) {

@@ -116,6 +116,32 @@ class Process(SandboxTest):
         output = self.sh('echo "$A,$B,$OWN,${UNSET-none}"', *options)
         self.assertEqual(output, "from file,last,mine,none\n")
 
+    def test_variable_files_as_editors_save_them(self):
+        for content in (b"\xef\xbb\xbfA=1\r\nB=2", b"# note\rA=1\rB=2\r"):
+            with self.subTest(content):
+                self.write("vars", content)
+                self.assertEqual(self.sh("echo $A$B", "--env-file", "vars"), "12\n")
+        self.assertEqual(self.sh("echo $A$B", "-eA=0", "--env-file", "vars"), "02\n")
+        for value, kept in (('"x"', "quotes"), ("x # note", '"#"')):
+            with self.subTest(value):
+                self.write("vars", f"\nA={value}\n")
+                result = self.sandbox("--env-file", "vars", "printenv", "A")
+                self.assertEqual(result.stdout, f"{value}\n")
+                self.assertIn(f'line 2 in "vars": the value includes the {kept}', result.stderr)
+
+    def test_a_bad_variable_file_is_refused_without_showing_its_values(self):
+        for content, cause in (
+            ("A=secret\n".encode("utf-16"), "UTF-8"),
+            ("A=1\r\nexport B=secret\n", "line 2"),
+            ("A=secret\n" * 10001, "more than 10000"),
+        ):
+            with self.subTest(cause):
+                self.write("vars", content)
+                result = self.sandbox("--env-file", "vars", "true")
+                self.assertEqual(result.returncode, 125)
+                self.assertIn(cause, result.stderr)
+                self.assertNotIn("secret", result.stderr)
+
     def test_the_user_has_a_name_and_a_home(self):
         script = "id -u; id -g; id -un; id -gn >/dev/null; touch ~/file; getent passwd $UID"
         *ids, name, account = self.sh(script).split()

@@ -1,6 +1,7 @@
 """Which host files a guest sees, and what becomes of its writes."""
 
 import os
+import pwd
 
 from harness import PATH, SandboxTest, needs
 
@@ -134,6 +135,91 @@ class HiddenAndProtected(SandboxTest):
         self.sh("touch .git/hooks/new", "--write", ".", "--write", ".git/hooks")
         self.assertTrue((self.project / ".git/hooks/new").exists())
 
+    def test_access_says_what_is_protected(self):
+        self.write(".git/config", "")
+        self.write(".git/index", "")
+        script = "for name in config index; do test -w $0/.git/$name && echo $name; done"
+        options = ["--write", ".", "-v", f"{self.project}:/copy:cow"]
+        for top in ("/copy",):
+            with self.subTest(top):
+                result = self.sandbox(*options, "sh", "-c", script, top)
+                self.assertEqual(self.succeed(result), "index\n")
+
+    def allowed(self, changes, *options):
+        script = "".join(f"if ({change}) 2>&-; then echo '{change}'; fi\n" for change in changes)
+        return self.sh(script, *options).splitlines()
+
+    def test_hooks_are_protected_wherever_links_lead(self):
+        self.mkdir("tools/real")
+        (self.mkdir(".git") / "hooks").symlink_to("../tools/current/hooks")
+        (self.project / "tools/current").symlink_to("real")
+        changes = ["mkdir tools/real/hooks", "rm tools/current", "touch tools/real/other"]
+        for tree in (".", "tools"):
+            with self.subTest(tree):
+                self.assertEqual(self.allowed(changes, "--write", tree), changes[-1:])
+
+    def test_the_repository_that_a_git_file_names_is_protected(self):
+        self.write("tree/.git", "gitdir: ../bare/worktrees/tree\n")
+        self.write("bare/worktrees/tree/commondir", "../..\n")
+        names = ["config", "config.lock", "hooks", "worktrees/tree/config.worktree", "packed-refs"]
+        changes = ["echo >.git", *(f"echo >../bare/{name}" for name in names)]
+        self.project /= "tree"
+        self.assertEqual(self.allowed(changes, "--write", ".."), changes[-1:])
+
+
+class UntrustedProject(SandboxTest):
+    def test_its_links_do_not_choose_what_an_option_shows(self):
+        self.write(self.home / ".ssh/key", "SECRET=1\n")
+        (self.project / "out").symlink_to(self.home)
+        (self.root / "alias").symlink_to("project")
+        for options in (
+            ["--write", "out"],
+            ["--read", "out/.ssh"],
+            ["--cow", self.root / "alias/out"],
+            ["-v", "out:/out:ro", "--no-project"],
+            ["--rootfs", "out"],
+            ["--env-file", "out/.ssh/key"],
+        ):
+            with self.subTest(options):
+                result = self.sandbox(*options, "true")
+                self.assertEqual(result.returncode, 125)
+                self.assertIn(
+                    f'link "{self.project}/out" turns it into "{self.home}', result.stderr
+                )
+
+    def test_a_link_that_stays_inside_can_be_read_but_not_written(self):
+        self.write(".git/hooks/variables", "A=1\n")
+        (self.project / "out").symlink_to(".git/hooks")
+        self.assertEqual(self.sh("echo $A", "--read", "out", "--env-file", "out/variables"), "1\n")
+        self.assertEqual(self.sandbox("--write", "out", "true").returncode, 125)
+
+    def test_its_links_do_not_choose_a_toolchain(self):
+        self.write(self.home / "private/bin/node", "")
+        (self.project / "tools").symlink_to(self.home / "private")
+        (self.root / "alias").symlink_to("project")
+        for top, options in (("project", []), ("project", ["--no-project"]), ("alias", [])):
+            with self.subTest(top=top, options=options):
+                self.env["PATH"] = f"{self.root}/{top}/tools/bin:{PATH}"
+                self.assertEqual(self.sh("ls -A ~", *options), "")
+
+    def test_an_interpreter_in_dot_local_does_not_bring_application_data(self):
+        for name in ("bin/python3.99", "lib/python3.99/os.py", "share/keyrings/login"):
+            self.write(self.home / ".local" / name, "")
+        self.write(".venv/pyvenv.cfg", "")
+        link = self.mkdir(".venv/bin") / "python3"
+        link.symlink_to(self.home / ".local/bin/python3.99")
+        self.env["PATH"] = f"{link.parent}:{PATH}"
+        output = self.sh("find ~ -type f -printf '%f\\n' | sort")
+        self.assertEqual(output, "os.py\npython3.99\n")
+
+    def test_the_home_of_sudos_caller_is_no_project(self):
+        homes = [user for user in pwd.getpwall() if user.pw_dir in ("/var/mail", "/usr/games")]
+        caller = next((user for user in homes if os.path.isdir(user.pw_dir)), None)
+        if not caller:
+            self.skipTest("no system account has a home that can be entered")
+        self.env["SUDO_UID"] = str(caller.pw_uid)
+        self.assertIn("holds your whole home", self.sandbox("true", cwd=caller.pw_dir).stderr)
+
 
 class Toolchains(SandboxTest):
     def install(self, path, script):
@@ -213,6 +299,42 @@ print(time.tzname, mimetypes.guess_type("a.odt"), bool(socket.gethostbyname("127
 """,
         )
         self.assertEqual(self.sh("getent hosts $HOSTNAME").split(), ["127.0.1.1", "stockade"])
+
+    @needs("unshare", "mount")
+    def test_links_resolve_in_a_fedora_style_etc(self):
+        if self.native("unshare", "-rm", "mount", "--bind", "/usr", "/etc").returncode:
+            self.skipTest("this host has no user namespaces")
+        bundle = "pki/ca-trust/extracted/pem/tls-ca-bundle.pem"
+        links = {
+            "pki/tls/certs/ca-bundle.crt": f"/etc/{bundle}",
+            "pki/tls/cert.pem": f"/etc/{bundle}",
+            "ssl/certs/ca-certificates.crt": f"/etc/{bundle}",
+            "ssl/openssl.cnf": "/etc/pki/tls/openssl.cnf",
+            "system-release": "fedora-release",
+            "nsswitch.conf": "/etc/authselect/nsswitch.conf",
+            "pam.d/system-auth": "/etc/authselect/system-auth",
+            "alternatives/java": "../java/launcher",
+            "localtime": "../mnt/UTC",
+        }
+        etc = self.root / "etc"
+        self.write(self.root / "mnt/neighbour", "secret")
+        for name, target in links.items():
+            link = self.mkdir((etc / name).parent) / os.path.basename(name)
+            link.symlink_to(target)
+            place = link.parent / target.replace("/etc", str(etc), 1)
+            self.write(os.path.normpath(place), f"{target}\n")
+        self.write(etc / "pki/tls/private/localhost.key", "secret")
+        self.write(etc / "authselect/authselect.conf", "secret")
+        script = f"cd /etc; cat {' '.join(links)}; ! grep -rs secret . /mnt"
+        binds = 'mount --bind ../etc /etc; mount --bind ../mnt /mnt; exec "$@"'
+        mount = ["unshare", "-rm", "sh", "-ec", binds, "sh"]
+        result = self.native(*mount, *self.command("bash", "-ec", script))
+        self.assertEqual(self.succeed(result).split(), list(links.values()))
+
+    @needs("dpkg")
+    def test_guest_root_takes_the_package_managers_lock(self):
+        script = "exec 3<>/var/lib/dpkg/lock 4>/var/lib/dpkg/lock-frontend; flock 3; echo locked"
+        self.assertEqual(self.sh(script, "-u", "0"), "locked\n")
 
     @needs("dpkg")
     def test_the_package_database_is_there(self):

@@ -1,9 +1,11 @@
 """Package managers and compilers, unmodified and offline, with the default policy."""
 
+import hashlib
 import json
+import tarfile
 import zipfile
 
-from harness import SandboxTest, both_platforms, needs
+from harness import PATH, SandboxTest, both_platforms, needs
 
 JAVA = """
 import java.util.concurrent.*;
@@ -79,6 +81,51 @@ class Toolchains(SandboxTest):
         self.write("src/main.rs", RUST)
         script = "cargo build --offline; target/debug/sample; cargo build --offline -v 2>&1"
         self.assertRegex(self.build(script), r"^42\n\s+Fresh sample")
+
+    def assert_builds_from_the_cache(self, script, tools):
+        """The host's cache under `tools` is all that the guest has, and stays as it is."""
+
+        def home():
+            return {path: path.lstat().st_ctime_ns for path in self.home.rglob("*")}
+
+        self.env["PATH"] = f"{self.mkdir(tools / 'bin')}:{PATH}"
+        before = home()
+        self.assertEqual(self.build(script), "42\n")
+        self.assertEqual(home(), before)
+
+    @needs("go")
+    def test_go_unpacks_a_module_from_the_users_cache(self):
+        module = "module example.invalid/answer\n"
+        cached = self.home / "go/pkg/mod/cache/download/example.invalid/answer/@v"
+        self.write(cached / "v1.0.0.mod", module)
+        with zipfile.ZipFile(self.write(cached / "v1.0.0.zip", ""), "w") as archive:
+            archive.writestr("example.invalid/answer@v1.0.0/go.mod", module)
+            archive.writestr("example.invalid/answer@v1.0.0/a.go", "package answer; const N = 42")
+        self.write("go.mod", "module sample\ngo 1.16\nrequire example.invalid/answer v1.0.0\n")
+        main = 'package main; import "example.invalid/answer"; func main() { println(answer.N) }'
+        self.write("main.go", main)
+        script = "GOPROXY=off GONOSUMDB='*' go build -mod=mod; ./sample 2>&1"
+        self.assert_builds_from_the_cache(script, self.home / "go")
+
+    @needs("cargo")
+    def test_cargo_unpacks_a_crate_into_the_users_cache(self):
+        registry = self.home / ".cargo/registry/local"
+        manifest = '[package]\nname = "{}"\nversion = "1.0.0"\n'
+        self.write(self.root / "answer/Cargo.toml", manifest.format("answer"))
+        self.write(self.root / "answer/src/lib.rs", "pub const N: u8 = 42;")
+        crate = self.write(registry / "answer-1.0.0.crate", "")
+        with tarfile.open(crate, "w:gz") as archive:
+            archive.add(self.root / "answer", "answer-1.0.0")
+        entry = {"name": "answer", "vers": "1.0.0", "deps": [], "features": {}}
+        entry["cksum"] = hashlib.sha256(crate.read_bytes()).hexdigest()
+        self.write(registry / "index/an/sw/answer", json.dumps(entry))
+        self.write(self.home / ".cargo/.package-cache", "")
+        sources = f'crates-io.replace-with = "local"\nlocal.local-registry = "{registry}"\n'
+        self.write(".cargo/config.toml", f"[source]\n{sources}")
+        self.write("Cargo.toml", manifest.format("sample") + '[dependencies]\nanswer = "1"\n')
+        self.write("src/main.rs", 'extern crate answer; fn main() { println!("{}", answer::N); }')
+        script = "cargo run -q --offline; test -d ~/.cargo/registry/src"
+        self.assert_builds_from_the_cache(script, self.home / ".cargo")
 
     @needs("node", "npm")
     def test_npm_installs_a_tarball(self):
