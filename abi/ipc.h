@@ -53,7 +53,6 @@ struct linux_shm_usage {
 #define LINUX_GETPID 11
 #define LINUX_GETVAL 12
 #define LINUX_GETALL 13
-#define LINUX_GETNCNT 14
 #define LINUX_GETZCNT 15
 #define LINUX_SETVAL 16
 #define LINUX_SETALL 17

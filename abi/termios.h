@@ -60,7 +60,6 @@
 #define LINUX_TIOCPKT_IOCTL 0x40
 
 #define LINUX_TCOOFF 0
-#define LINUX_TCOON 0x1
 #define LINUX_TCIOFF 0x2
 #define LINUX_TCION 0x3
 #define LINUX_TCIFLUSH 0

@@ -20,7 +20,6 @@
 #define LINUX_TIMER_ABSTIME 1
 
 /* A negative clock id is the complement of a pid or tid, shifted over these bits. */
-#define LINUX_CPUCLOCK_PROF 0  /* user and system time */
 #define LINUX_CPUCLOCK_VIRT 1  /* user time */
 #define LINUX_CPUCLOCK_SCHED 2 /* time on a CPU */
 #define LINUX_CPUCLOCK_KIND_MASK 3

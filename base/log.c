@@ -11,13 +11,7 @@
 #define PREFIX "stockade: "
 #define LINE_MAX_BYTES 1024
 
-static int log_fd = STDERR_FILENO;
 static bool log_quiet;
-
-void log_set_fd(int fd)
-{
-    log_fd = fd;
-}
 
 void log_set_quiet(bool quiet)
 {
@@ -48,7 +42,7 @@ static void log_line(const char *format, va_list args)
             line[length++] = (char)text[i];
     }
     line[length++] = '\n';
-    host_call(SYS_write, log_fd, line, length);
+    host_call(SYS_write, STDERR_FILENO, line, length);
 }
 
 #define LOG_FORMATTED(format)                                                                      \

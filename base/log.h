@@ -1,13 +1,11 @@
-/* Messages for the user: one line each, starting with "stockade: ". Control characters in the
- * formatted text are escaped, so outside text can be passed as it is. */
+/* Messages for the user, on standard error: one line each, starting with "stockade: ". Control
+ * characters in the formatted text are escaped, so outside text can be passed as it is. */
 #pragma once
 
 #include "base/macros.h"
 
 #define EXIT_STOCKADE_FAILED 125
 
-/* Where lines go; standard error at first. */
-void log_set_fd(int fd);
 void log_set_quiet(bool quiet);
 
 PRINTF_LIKE(1) void log_error(const char *format, ...);

@@ -115,11 +115,6 @@ struct tree_node *tree_first(const struct tree *tree)
     return leftmost(tree->root);
 }
 
-struct tree_node *tree_last(const struct tree *tree)
-{
-    return rightmost(tree->root);
-}
-
 struct tree_node *tree_next(const struct tree_node *node)
 {
     if (node->right)

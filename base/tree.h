@@ -24,6 +24,5 @@ void tree_update(struct tree *tree, struct tree_node *node);
 
 /* These return NULL when there is no such node. */
 struct tree_node *tree_first(const struct tree *tree);
-struct tree_node *tree_last(const struct tree *tree);
 struct tree_node *tree_next(const struct tree_node *node);
 struct tree_node *tree_prev(const struct tree_node *node);

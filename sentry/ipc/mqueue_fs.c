@@ -172,16 +172,11 @@ static int directory_list(UNUSED struct task *task, UNUSED struct file *file, in
     return 0;
 }
 
-static void directory_close(struct file *file)
-{
-    mem_free(file);
-}
-
 static int directory_open(UNUSED struct task *task, struct inode *inode, uint32_t flags,
                           struct file **out)
 {
     static const struct file_ops ops = {
-        .seek = file_seek, .readdir = directory_list, .release = directory_close};
+        .seek = file_seek, .readdir = directory_list, .release = file_free};
     *out = MEM_NEW(struct file);
     if (!*out)
         return -ENOMEM;

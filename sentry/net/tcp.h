@@ -12,6 +12,8 @@ struct tcp_socket {
     struct list knock_link;
     struct timer timer; /* gives up connecting, or uncorks */
     size_t congestion;  /* an index into the names of algorithms */
+    uint8_t fastopen_keys[2 * LINUX_TCP_FASTOPEN_KEY_BYTES]; /* the main one, and a backup */
+    uint8_t fastopen_key_bytes;
     uint64_t bytes_sent;
     uint32_t sends;
 };

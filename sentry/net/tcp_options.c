@@ -93,6 +93,19 @@ static int set_congestion(struct socket *socket, const struct option_call *call)
     return -ENOENT;
 }
 
+static int set_fastopen_keys(struct tcp_socket *tcp, const struct option_call *call)
+{
+    uint8_t keys[sizeof(tcp->fastopen_keys)];
+    if (call->length != LINUX_TCP_FASTOPEN_KEY_BYTES && call->length != sizeof(keys))
+        return -EINVAL;
+    int err = option_read(call, keys, call->length);
+    if (err < 0)
+        return err;
+    memcpy(tcp->fastopen_keys, keys, call->length);
+    tcp->fastopen_key_bytes = (uint8_t)call->length;
+    return 0;
+}
+
 static int set_integer(struct socket *socket, const struct option_call *call)
 {
     int32_t value;
@@ -116,10 +129,19 @@ int tcp_set_option(struct socket *socket, const struct option_call *call)
         return set_congestion(socket, call);
     case LINUX_TCP_ULP:
         return -ENOENT; /* as with no such module, TLS for one */
+    case LINUX_TCP_FASTOPEN_KEY:
+        return set_fastopen_keys(tcp_of(socket), call);
+    case LINUX_TCP_MD5SIG:
+    case LINUX_TCP_MD5SIG_EXT: /* Nothing would be signed; Linux says so where MD5 is barred. */
+        return call->length < LINUX_TCP_MD5SIG_BYTES ? -EINVAL : -EOPNOTSUPP;
+    case LINUX_TCP_REPAIR_OPTIONS:
+        return -EINVAL; /* outside repair mode */
+    case LINUX_TCP_QUEUE_SEQ:
+        return socket->state == SOCKET_IDLE ? -EINVAL : -EPERM; /* No queue is being repaired. */
     case LINUX_TCP_REPAIR:
     case LINUX_TCP_REPAIR_QUEUE:
-    case LINUX_TCP_QUEUE_SEQ:
     case LINUX_TCP_REPAIR_WINDOW:
+    case LINUX_TCP_AO_REPAIR:
     case LINUX_TCP_TIMESTAMP:
         return -EPERM; /* These need repair mode, which nobody may enter. */
     default:
@@ -151,8 +173,13 @@ int tcp_get_option(struct socket *socket, const struct option_call *call, struct
     case LINUX_TCP_REPAIR_QUEUE:
     case LINUX_TCP_QUEUE_SEQ:
     case LINUX_TCP_REPAIR_WINDOW:
+    case LINUX_TCP_ZEROCOPY_RECEIVE: /* It needs a mapping of the socket, and there is none. */
         return -EINVAL;
+    case LINUX_TCP_AO_REPAIR:
+        return -EPERM;
     case LINUX_TCP_FASTOPEN_KEY:
+        buffer_append(out, tcp_of(socket)->fastopen_keys, tcp_of(socket)->fastopen_key_bytes);
+        return 0;
     case LINUX_TCP_CC_INFO:
     case LINUX_TCP_SAVED_SYN:
     case LINUX_TCP_ULP:

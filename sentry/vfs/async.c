@@ -2,6 +2,7 @@
  * would, and turns each wake into a signal. */
 #include "base/alloc.h"
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/inotify.h"
 #include "sentry/vfs/poll.h"
 
 struct owner_waiter {
@@ -144,6 +145,15 @@ static struct file_owner *owner_of(struct file *file)
     return file->owner;
 }
 
+/* The types that Linux gives signal-driven I/O. A signal never wakes one of them, as it would a
+ * signalfd or an epoll set around one, so a wake and its signal cannot recurse. */
+static bool signals_wakes(const struct file *file)
+{
+    uint32_t type = inode_type(file->inode);
+    return type == LINUX_S_IFIFO || type == LINUX_S_IFSOCK || type == LINUX_S_IFCHR ||
+           file_is_inotify(file);
+}
+
 int async_set(struct file *file, int fd, bool enabled)
 {
     struct file_owner *owner = enabled ? owner_of(file) : file->owner;
@@ -153,7 +163,8 @@ int async_set(struct file *file, int fd, bool enabled)
     if (enabled) {
         owner->fd = fd;
         owner->table.watch = watch_queue;
-        file_poll(file, &owner->table);
+        if (signals_wakes(file))
+            file_poll(file, &owner->table);
     }
     return 0;
 }

@@ -17,7 +17,8 @@ static int check_access(struct task *task, const struct cred *cred, const struct
         inode_is_regular(inode) || inode_is_directory(inode) || inode_type(inode) == LINUX_S_IFLNK;
     if ((may & MAY_WRITE) && is_stored && (mount_flags & LINUX_MS_RDONLY))
         return -EROFS;
-    return inode_permission_as(task, cred, inode, may);
+    int err = (may & MAY_WRITE) && inode->ops->may_change ? inode->ops->may_change(inode, NULL) : 0;
+    return err < 0 ? err : inode_permission_as(task, cred, inode, may);
 }
 
 int vfs_access(struct task *task, int dirfd, const char *name, unsigned may, int at_flags)

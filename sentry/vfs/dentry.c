@@ -240,16 +240,6 @@ struct dentry *dentry_find_fresh(struct dentry *dir, const char *name, size_t le
     return dentry;
 }
 
-int dentry_lookup(struct task *task, struct dentry *dir, const char *name, struct dentry **out)
-{
-    struct cache_clock clock = {0};
-    struct dentry *dentry = dentry_find_fresh(dir, name, strlen(name), &clock);
-    if (!dentry)
-        return dentry_ask(task, dir, &(struct lookup){.name = name, .rest = ""}, out);
-    *out = dentry_get(dentry);
-    return 0;
-}
-
 void dentry_distrust(struct dentry *dentry)
 {
     if (!dentry->grafted)

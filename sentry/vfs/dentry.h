@@ -73,9 +73,6 @@ struct dentry *dentry_find_fresh(struct dentry *dir, const char *name, size_t le
 /* Asks the filesystem for `request->name`, and gives the child, positive or negative. Blocks. */
 MUST_CHECK int dentry_ask(struct task *task, struct dentry *dir, const struct lookup *request,
                           struct dentry **out);
-/* The child, from the cache or else from the filesystem. Blocks. */
-MUST_CHECK int dentry_lookup(struct task *task, struct dentry *dir, const char *name,
-                             struct dentry **out);
 bool dentry_is_within(const struct dentry *dentry, const struct dentry *ancestor);
 
 /* Whether it had a name and has lost it. */

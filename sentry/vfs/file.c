@@ -1,6 +1,7 @@
 /* The life of an open file, and the operations that many types of file share. */
 #include "sentry/vfs/file.h"
 
+#include "base/alloc.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/locks.h"
 #include "sentry/vfs/mount.h"
@@ -46,6 +47,11 @@ void file_put(struct file *file)
 {
     if (--file->refs == 0)
         file_release(file);
+}
+
+void file_free(struct file *file)
+{
+    mem_free(file);
 }
 
 bool file_readable(const struct file *file)

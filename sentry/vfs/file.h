@@ -99,6 +99,8 @@ bool file_writable(const struct file *file);
 MUST_CHECK int file_set_flags(struct task *task, struct file *file, int fd, uint32_t flags);
 /* SEEK_SET, SEEK_CUR and SEEK_END over the inode's size; SEEK_DATA and SEEK_HOLE see no holes. */
 int64_t file_seek(struct task *task, struct file *file, int64_t offset, int whence);
+/* `release` for a file that starts its own allocation and holds nothing else. */
+void file_free(struct file *file);
 /* Stays at 0 and succeeds. */
 int64_t file_seek_nowhere(struct task *task, struct file *file, int64_t offset, int whence);
 uint32_t file_poll(struct file *file, struct poll_table *table);

@@ -124,6 +124,8 @@ struct inode_ops {
 
     /* Optional: takes the place of inode_check_mode. */
     int (*permission)(struct task *task, struct inode *inode, unsigned may);
+    /* Optional: -EROFS if the sandbox's policy protects it, or `name` in it unless that is NULL. */
+    int (*may_change)(struct inode *inode, const char *name);
     /* Optional: the inode has got its first inotify watcher, or lost its last. */
     void (*watch)(struct inode *inode, bool watched);
 

@@ -26,14 +26,9 @@
 /* How often an open looks again at a name that others keep making, replacing or removing. */
 #define OPEN_RACES_MAX 16
 
-static void path_file_release(struct file *file)
-{
-    mem_free(file);
-}
-
 static int open_path_only(const struct path *path, uint32_t flags, struct file **out)
 {
-    static const struct file_ops ops = {.release = path_file_release};
+    static const struct file_ops ops = {.release = file_free};
     struct file *file = mem_alloc(sizeof(*file));
     if (!file)
         return -ENOMEM;

@@ -36,6 +36,11 @@ static int overlay_setattr(struct task *task, struct inode *inode, UNUSED struct
     return 0;
 }
 
+static int overlay_may_change(struct inode *inode, const char *name)
+{
+    return node_may_change(node_of(inode), name);
+}
+
 static int overlay_readlink(struct task *task, struct inode *inode, struct buffer *target)
 {
     struct inode *source = node_source(node_of(inode));
@@ -139,6 +144,7 @@ const struct inode_ops overlay_inode_ops = {
     .getxattr = overlay_getxattr,
     .setxattr = overlay_setxattr,
     .listxattr = overlay_listxattr,
+    .may_change = overlay_may_change,
     .watch = overlay_watch,
     .release = node_release,
 };

@@ -217,16 +217,11 @@ static int tmp_readdir(UNUSED struct task *task, struct file *file, int64_t posi
     return 0;
 }
 
-static void tmp_dir_release(struct file *file)
-{
-    mem_free(file);
-}
-
 static const struct file_ops tmp_dir_ops = {
     .seek = file_seek,
     .readdir = tmp_readdir,
     .sync = tmpfs_sync,
-    .release = tmp_dir_release,
+    .release = file_free,
 };
 
 int tmp_open(UNUSED struct task *task, struct inode *inode, uint32_t flags, struct file **out)
