@@ -1,4 +1,7 @@
 /* Owners of files, and signal-driven I/O. */
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+
 #include "channels.h"
 
 TEST(owner_is_kept_with_its_type)
@@ -57,12 +60,28 @@ TEST(urgent_data_signals_the_owner)
     close_all(ends[0], ends[1]);
 }
 
+TEST_IN_CHILD(a_signal_that_wakes_an_async_file_raises_no_other)
+{
+    sigset_t set = block_signal(SIGRTMIN);
+    int fds[] = {signalfd(-1, &set, 0), epoll_create1(0)};
+    assert_ok(epoll_ctl(fds[1], EPOLL_CTL_ADD, fds[0], &(struct epoll_event){.events = EPOLLIN}));
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(fcntl(fds[i], F_SETOWN, getpid()));
+        assert_ok(fcntl(fds[i], F_SETSIG, SIGRTMIN));
+        assert_ok(fcntl(fds[i], F_SETFL, O_ASYNC));
+    }
+    assert_ok(kill(getpid(), SIGRTMIN));
+    assert_int_equal(take_signal(SIGRTMIN, NULL, 0), SIGRTMIN);
+    assert_fails(take_signal(SIGRTMIN, NULL, 0), EAGAIN);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(owner_is_kept_with_its_type),
         cmocka_unit_test(input_signals_the_owner_while_async_is_set),
         cmocka_unit_test(urgent_data_signals_the_owner),
+        cmocka_unit_test(a_signal_that_wakes_an_async_file_raises_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

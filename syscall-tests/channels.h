@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "testing.h"
+#include "forking.h"
 
 /* Only a failing test waits this long. */
 #define PATIENCE_MS 20000
@@ -122,20 +122,10 @@ static inline void assert_carries_bulk(int reader, int writer)
     assert_exits(child, 0);
 }
 
-static inline void block_signal(int signal)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, signal);
-    assert_ok(sigprocmask(SIG_BLOCK, &set, NULL));
-}
-
 /* Takes a blocked signal, or returns -1 once `timeout_ms` has passed. `info` may be NULL. */
 static inline int take_signal(int signal, siginfo_t *info, int timeout_ms)
 {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, signal);
+    sigset_t set = set_of(signal);
     return sigtimedwait(&set, info, &(struct timespec){.tv_sec = timeout_ms / 1000});
 }
 

@@ -1,67 +1,13 @@
 /* For tests that run code in other processes and threads, and put their steps in order. */
 #pragma once
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "testing.h"
+#include "forking.h"
 
-#define CHILD_FAILED 99
 /* Above the highest pid that Linux gives out. */
 #define UNUSED_PID 0x7ffffff0
-#define NOBODY 65534
-
-/* cmocka's assertions work only in the thread that runs the test. This one ends the process. */
-#define CHECK(condition)                                                                           \
-    do {                                                                                           \
-        if (!(condition)) {                                                                        \
-            dprintf(STDERR_FILENO, "%s:%d: %s (errno %d)\n", __FILE__, __LINE__, #condition,       \
-                    errno);                                                                        \
-            _exit(CHILD_FAILED);                                                                   \
-        }                                                                                          \
-    } while (0)
-#define CHECK_FAILS(call, error) CHECK((long)(call) == -1 && errno == (error))
-
-/* Forks a child in which no signal is blocked, ignored or caught, not even by cmocka. */
-static inline pid_t fork_clean(void)
-{
-    pid_t pid = fork();
-    CHECK(pid >= 0);
-    if (pid == 0) {
-        for (int number = 1; number < NSIG; number++)
-            (void)signal(number, SIG_DFL);
-        sigset_t none;
-        sigemptyset(&none);
-        sigprocmask(SIG_SETMASK, &none, NULL);
-    }
-    return pid;
-}
-
-static inline pid_t spawn(void (*body)(void))
-{
-    pid_t pid = fork_clean();
-    if (pid == 0) {
-        body();
-        _exit(0);
-    }
-    return pid;
-}
-
-/* Declares a test whose body runs in a child, so that it may change its process at will. The child
- * must end with wait status `status`, whether or not it dumps core. */
-#define TEST_ENDING(name, status)                                                                  \
-    static void name##_body(void);                                                                 \
-    TEST(name)                                                                                     \
-    {                                                                                              \
-        assert_int_equal(wait_status(spawn(name##_body)) & ~WCOREFLAG, (status));                  \
-    }                                                                                              \
-    static void name##_body(void)
-#define TEST_IN_CHILD(name) TEST_ENDING(name, 0)
 
 /* The next status that `pid` reports under `options`. */
 static inline int next_status(pid_t pid, int options)
@@ -118,20 +64,6 @@ static inline long channel_receive(struct channel channel)
     return value;
 }
 
-static inline sigset_t set_of(int number)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    return set;
-}
-
-static inline void change_mask(int how, int number)
-{
-    sigset_t set = set_of(number);
-    CHECK(pthread_sigmask(how, &set, NULL) == 0);
-}
-
 static inline bool is_blocked(int number)
 {
     sigset_t set;
@@ -177,9 +109,4 @@ static inline void await_state(pid_t tid, char state)
         if (strrchr(line, ')')[2] == state)
             return;
     }
-}
-
-static inline void drop_root(void)
-{
-    CHECK(getuid() != 0 || setresuid(NOBODY, NOBODY, NOBODY) == 0);
 }

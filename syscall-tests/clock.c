@@ -6,7 +6,7 @@
 #include <sys/timex.h>
 #include <time.h>
 
-#include "isolated.h"
+#include "forking.h"
 
 #define MS 1000000L
 
@@ -87,9 +87,9 @@ TEST(older_calls_read_the_wall_clock)
     assert_int_equal(stored, seconds);
 }
 
-CHILD_TEST(a_user_may_read_but_not_set_the_clock)
+TEST_IN_CHILD(a_user_may_read_but_not_set_the_clock)
 {
-    give_up_root();
+    drop_root();
     struct timespec now;
     assert_ok(clock_gettime(CLOCK_REALTIME, &now));
     assert_fails(clock_settime(CLOCK_REALTIME, &now), EPERM);
@@ -133,7 +133,7 @@ TEST(bad_sleeps_are_refused)
     assert_fails(syscall(SYS_clock_nanosleep, CLOCK_THREAD_CPUTIME_ID, 0, &tiny, NULL), EOPNOTSUPP);
 }
 
-CHILD_TEST(a_handler_ends_a_sleep_and_tells_what_is_left)
+TEST_IN_CHILD(a_handler_ends_a_sleep_and_tells_what_is_left)
 {
     interrupt_often();
     struct timespec left = {0};
@@ -170,7 +170,7 @@ static void *burn_forever(void *unused)
     return unused;
 }
 
-CHILD_TEST(the_process_clock_counts_other_threads)
+TEST_IN_CHILD(the_process_clock_counts_other_threads)
 {
     pthread_t thread;
     clockid_t theirs = 0;
@@ -196,7 +196,7 @@ static int64_t cpu_us(int who)
            usage.ru_stime.tv_usec;
 }
 
-CHILD_TEST(a_childs_time_counts_once_it_is_reaped)
+TEST_IN_CHILD(a_childs_time_counts_once_it_is_reaped)
 {
     pid_t pid = start_child(burn_30_ms);
     clockid_t clock = 0;

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "isolated.h"
+#include "forking.h"
 
 #define BIT(capability) (1U << (capability))
 
@@ -78,9 +78,9 @@ static void assert_runs_with(int program, int privilege)
     assert_exits(pid, privilege);
 }
 
-CHILD_TEST(a_user_keeps_to_its_own_ids)
+TEST_IN_CHILD(a_user_keeps_to_its_own_ids)
 {
-    give_up_root();
+    drop_root();
     uid_t uid = getuid();
     gid_t gid = getgid();
     assert_ids(getresuid, uid, geteuid(), uid);
@@ -115,7 +115,7 @@ TEST(capget_names_its_version)
     assert_fails(syscall(SYS_capset, &header, data), EPERM);
 }
 
-ROOT_CHILD_TEST(the_saved_id_follows_the_rules_of_each_call)
+ROOT_TEST_IN_CHILD(the_saved_id_follows_the_rules_of_each_call)
 {
     assert_ok(setresgid(1, 2, 3));
     assert_ok(setresuid(1, 2, 3));
@@ -130,7 +130,7 @@ ROOT_CHILD_TEST(the_saved_id_follows_the_rules_of_each_call)
     assert_ids(getresgid, 2, 1, 1);
 }
 
-ROOT_CHILD_TEST(groups_are_kept_sorted)
+ROOT_TEST_IN_CHILD(groups_are_kept_sorted)
 {
     static gid_t groups[1000];
     for (int i = 0; i < 1000; i++)
@@ -145,7 +145,7 @@ ROOT_CHILD_TEST(groups_are_kept_sorted)
     assert_fails(setgroups(1, BAD_POINTER), EFAULT);
 }
 
-ROOT_CHILD_TEST(capabilities_follow_the_user_ids)
+ROOT_TEST_IN_CHILD(capabilities_follow_the_user_ids)
 {
     uint32_t all = get_caps().permitted;
     setfsuid(NOBODY);
@@ -159,11 +159,11 @@ ROOT_CHILD_TEST(capabilities_follow_the_user_ids)
     assert_int_equal(get_caps().permitted, 0);
 }
 
-ROOT_CHILD_TEST(an_ambient_capability_survives_exec)
+ROOT_TEST_IN_CHILD(an_ambient_capability_survives_exec)
 {
     int program = copy_program(0755);
     assert_ok(prctl(PR_SET_KEEPCAPS, 1));
-    give_up_root();
+    drop_root();
     assert_runs_with(program, RAN_DUMPABLE);
     assert_fails(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_KILL, 0, 0), EPERM);
     assert_ok(set_caps(0, BIT(CAP_KILL), BIT(CAP_KILL)));
@@ -173,7 +173,7 @@ ROOT_CHILD_TEST(an_ambient_capability_survives_exec)
     assert_int_equal(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_IS_SET, CAP_KILL, 0, 0), 0);
 }
 
-ROOT_CHILD_TEST(the_bounding_set_and_securebits_bind_root)
+ROOT_TEST_IN_CHILD(the_bounding_set_and_securebits_bind_root)
 {
     int program = copy_program(0755);
     assert_runs_with(program, RAN_AS_ROOT | RAN_WITH_KILL | RAN_DUMPABLE);
@@ -187,10 +187,10 @@ ROOT_CHILD_TEST(the_bounding_set_and_securebits_bind_root)
     assert_runs_with(program, RAN_AS_ROOT | RAN_DUMPABLE);
 }
 
-ROOT_CHILD_TEST(a_setuid_program_gains_root_unless_forbidden)
+ROOT_TEST_IN_CHILD(a_setuid_program_gains_root_unless_forbidden)
 {
     int program = copy_program(04755);
-    give_up_root();
+    drop_root();
     struct statvfs mount;
     assert_ok(fstatvfs(program, &mount));
     if (!(mount.f_flag & ST_NOSUID) && !prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0))

@@ -48,12 +48,12 @@ TEST(zero_and_full_give_zeros)
     }
 }
 
-CHILD_TEST(a_shared_map_of_zero_is_shared_with_children)
+TEST_IN_CHILD(a_shared_map_of_zero_is_shared_with_children)
 {
     int fd = must_open("/dev/zero", O_RDWR);
     char *shared = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     char *private = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
-    pid_t child = fork_asserting();
+    pid_t child = fork_child();
     if (child == 0) {
         *shared = *private = 1;
         _exit(0);
@@ -78,7 +78,7 @@ TEST(random_devices_fill_long_reads)
     }
 }
 
-CHILD_TEST(streams_can_be_opened_by_name)
+TEST_IN_CHILD(streams_can_be_opened_by_name)
 {
     int ends[2];
     assert_ok(pipe(ends));

@@ -11,9 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "testing.h"
+#include "forking.h"
 
-#define NOBODY 65534
 #define BAD_FD 9999
 
 /* Runs the test in a new directory under $TMPDIR, with a umask of 022. */
@@ -57,12 +56,6 @@ static inline void become_unprivileged(void)
     assert_ok(chown(scratch(), NOBODY, NOBODY));
     assert_ok(setegid(NOBODY));
     assert_ok(seteuid(NOBODY));
-}
-
-static inline void skip_unless_root(void)
-{
-    if (geteuid() != 0)
-        skip();
 }
 
 static inline int must_open(const char *name, int flags)

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <sys/mman.h>
 
-#include "isolated.h"
+#include "forking.h"
 
 #define PRIVATE FUTEX_PRIVATE_FLAG
 
@@ -242,7 +242,7 @@ TEST(a_robust_mutex_reports_that_its_owner_was_killed)
     check_owner_death(PTHREAD_PRIO_INHERIT, SIGKILL);
 }
 
-CHILD_TEST(the_addresses_for_exit_can_be_set)
+TEST_IN_CHILD(the_addresses_for_exit_can_be_set)
 {
     static struct robust_list_head head = {.list = {&head.list}};
     void *found = NULL;

@@ -5,7 +5,7 @@
 #include <semaphore.h>
 #include <stdio.h>
 
-#include "isolated.h"
+#include "forking.h"
 
 #define SIZE 16
 
@@ -90,7 +90,7 @@ TEST(senders_and_receivers_wait_for_each_other)
     assert_exits(pid, 0);
 }
 
-CHILD_TEST(the_first_message_is_announced_once)
+TEST_IN_CHILD(the_first_message_is_announced_once)
 {
     sigset_t set = block_signal(SIGUSR1);
     mqd_t queue = unnamed_queue(2);
@@ -114,7 +114,7 @@ static void post(union sigval semaphore)
     sem_post(semaphore.sival_ptr);
 }
 
-CHILD_TEST(an_announcement_can_start_a_thread)
+TEST_IN_CHILD(an_announcement_can_start_a_thread)
 {
     static sem_t called;
     assert_ok(sem_init(&called, 0, 0));

@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "testing.h"
+#include "forking.h"
 
 #define PAGE ((size_t)4096)
 #define MIB ((size_t)1 << 20)
@@ -34,16 +34,12 @@ static inline int lettered_file(size_t count)
     return fd;
 }
 
-/* Forks a child that faults as a program does, not into cmocka's handlers. */
+/* Forks a child that is meant to fault, and leaves no core file. */
 static inline pid_t fork_unguarded(void)
 {
-    pid_t pid = fork();
-    assert_ok(pid);
-    if (pid == 0) {
+    pid_t pid = fork_child();
+    if (pid == 0)
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        (void)signal(SIGSEGV, SIG_DFL);
-        (void)signal(SIGBUS, SIG_DFL);
-    }
     return pid;
 }
 

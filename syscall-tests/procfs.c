@@ -16,7 +16,7 @@
 
 #include "abi/procfs.h"
 #include "files.h"
-#include "isolated.h"
+#include "forking.h"
 
 #define PAGE 4096
 
@@ -119,7 +119,7 @@ TEST(names_are_listed_once_and_spelled_one_way)
     assert_fails(chmod("/proc/self/status", 0), EPERM);
 }
 
-CHILD_TEST(stat_describes_the_process)
+TEST_IN_CHILD(stat_describes_the_process)
 {
     pid_t pid = getpid();
     assert_ok(prctl(PR_SET_NAME, "a) b"));
@@ -138,7 +138,7 @@ CHILD_TEST(stat_describes_the_process)
     assert_true(number_after("/proc/uptime", "") >= now.tv_sec);
 }
 
-CHILD_TEST(status_has_the_usual_lines)
+TEST_IN_CHILD(status_has_the_usual_lines)
 {
     umask(027);
     block_signal(SIGUSR1);
@@ -217,14 +217,14 @@ static void *look_at_own_thread(void *unused)
     return unused;
 }
 
-CHILD_TEST(threads_have_their_own_directories)
+TEST_IN_CHILD(threads_have_their_own_directories)
 {
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, look_at_own_thread, NULL), 0);
     assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
-CHILD_TEST(descriptors_lead_to_their_files)
+TEST_IN_CHILD(descriptors_lead_to_their_files)
 {
     int ends[2], fd = memfd_create("note", MFD_CLOEXEC);
     assert_int_equal(write(fd, "text", 4), 4);
@@ -246,7 +246,7 @@ CHILD_TEST(descriptors_lead_to_their_files)
     assert_memory_equal(contents("/proc/self/exe"), "\177ELF", 4);
 }
 
-CHILD_TEST(arguments_come_from_the_live_memory)
+TEST_IN_CHILD(arguments_come_from_the_live_memory)
 {
     program_invocation_name[0] = '#';
     assert_string_equal(contents("/proc/self/cmdline"), program_invocation_name);
@@ -256,7 +256,7 @@ CHILD_TEST(arguments_come_from_the_live_memory)
     assert_int_equal(auxv[1], getauxval(AT_ENTRY));
 }
 
-CHILD_TEST(maps_show_mappings_and_what_is_resident)
+TEST_IN_CHILD(maps_show_mappings_and_what_is_resident)
 {
     const size_t size = 2048 * PAGE;
     char *guard = mmap(NULL, size + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -275,7 +275,7 @@ CHILD_TEST(maps_show_mappings_and_what_is_resident)
     assert_true(number_after("/proc/self/statm", " ") > (long)size / PAGE / 2);
 }
 
-CHILD_TEST(pagemap_tells_which_pages_are_present)
+TEST_IN_CHILD(pagemap_tells_which_pages_are_present)
 {
     uint64_t entries[7];
     char *pages = mmap(NULL, 7 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -296,7 +296,7 @@ static bool has_map_queries(void)
     return strverscmp(names.release, "6.11") >= 0;
 }
 
-CHILD_TEST_IF(has_map_queries(), a_mapping_can_be_looked_up_by_address)
+TEST_FORKING(a_mapping_can_be_looked_up_by_address, skip_unless(has_map_queries()), 0)
 {
     char name[32];
     int fd = must_open("/proc/self/maps", O_RDONLY);
@@ -319,7 +319,7 @@ CHILD_TEST_IF(has_map_queries(), a_mapping_can_be_looked_up_by_address)
     assert_fails(ioctl(fd, LINUX_PROCMAP_QUERY, BAD_POINTER), EFAULT);
 }
 
-CHILD_TEST(epoll_takes_the_mounts_but_not_the_maps)
+TEST_IN_CHILD(epoll_takes_the_mounts_but_not_the_maps)
 {
     int set = epoll_create1(0);
     struct epoll_event event = {.events = EPOLLPRI};
@@ -328,7 +328,7 @@ CHILD_TEST(epoll_takes_the_mounts_but_not_the_maps)
                  EPERM);
 }
 
-CHILD_TEST(mem_reaches_through_protections)
+TEST_IN_CHILD(mem_reaches_through_protections)
 {
     char *page = mmap(NULL, 2 * PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_ok(munmap(page + PAGE, PAGE));
@@ -341,9 +341,9 @@ CHILD_TEST(mem_reaches_through_protections)
     assert_fails(pread(fd, found, 1, (off_t)BAD_POINTER), EIO);
 }
 
-CHILD_TEST(a_process_that_is_not_dumpable_is_private)
+TEST_IN_CHILD(a_process_that_is_not_dumpable_is_private)
 {
-    give_up_root();
+    drop_root();
     assert_ok(prctl(PR_SET_DUMPABLE, 0));
     pid_t child = start_child(wait_forever);
     static const char *const names[] = {"environ", "maps", "mem", "fd", "exe", "cwd", "auxv"};
@@ -358,7 +358,7 @@ CHILD_TEST(a_process_that_is_not_dumpable_is_private)
     assert_fails(open("/proc/sys/kernel/hostname", O_WRONLY), EACCES);
 }
 
-CHILD_TEST(limits_and_the_oom_adjustment_follow_changes)
+TEST_IN_CHILD(limits_and_the_oom_adjustment_follow_changes)
 {
     assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 200}));
     after(contents("/proc/self/limits"),

@@ -2,7 +2,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "isolated.h"
+#include "forking.h"
 
 #define IOPRIO(class, level) ((class) << 13 | (level))
 
@@ -14,9 +14,9 @@ struct scheduling_attr {
     uint64_t deadline_parameters[3];
 };
 
-CHILD_TEST(a_user_can_only_lower_a_hard_limit)
+TEST_IN_CHILD(a_user_can_only_lower_a_hard_limit)
 {
-    give_up_root();
+    drop_root();
     struct rlimit limit = {100, 200};
     assert_ok(syscall(SYS_setrlimit, RLIMIT_NOFILE, &limit));
     assert_fails(setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 201}), EPERM);
@@ -53,9 +53,9 @@ static void is_nicest(void)
     assert_int_equal(getpriority(PRIO_PROCESS, 0), 19);
 }
 
-CHILD_TEST(a_user_can_only_get_nicer)
+TEST_IN_CHILD(a_user_can_only_get_nicer)
 {
-    give_up_root();
+    drop_root();
     assert_ok(setrlimit(RLIMIT_NICE, &(struct rlimit){0, 0}));
     assert_ok(setpgid(0, 0));
     assert_ok(setpriority(PRIO_PGRP, 0, 100));
@@ -66,9 +66,9 @@ CHILD_TEST(a_user_can_only_get_nicer)
     assert_fails(syscall(SYS_getpriority, 3, 0), EINVAL);
 }
 
-CHILD_TEST(an_io_priority_is_kept)
+TEST_IN_CHILD(an_io_priority_is_kept)
 {
-    give_up_root();
+    drop_root();
     assert_ok(syscall(SYS_ioprio_set, 1, 0, IOPRIO(2, 6)));
     assert_int_equal(syscall(SYS_ioprio_get, 1, 0), IOPRIO(2, 6));
     assert_fails(syscall(SYS_ioprio_set, 1, 0, IOPRIO(1, 0)), EPERM);
@@ -82,9 +82,9 @@ static void has_batch_policy(void)
     assert_int_equal(sched_getscheduler(0), SCHED_BATCH);
 }
 
-CHILD_TEST(a_user_can_choose_a_fair_policy_only)
+TEST_IN_CHILD(a_user_can_choose_a_fair_policy_only)
 {
-    give_up_root();
+    drop_root();
     assert_ok(setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0, 0}));
     struct sched_param param = {1};
     assert_fails(sched_setscheduler(0, SCHED_FIFO, &param), EPERM);
@@ -101,7 +101,7 @@ CHILD_TEST(a_user_can_choose_a_fair_policy_only)
     assert_fails(sched_getscheduler(-1), EINVAL);
 }
 
-CHILD_TEST(attributes_carry_the_policy_and_nice_value)
+TEST_IN_CHILD(attributes_carry_the_policy_and_nice_value)
 {
     struct scheduling_attr attr = {.size = sizeof(attr), .policy = SCHED_BATCH, .nice = 19};
     assert_ok(syscall(SYS_sched_setattr, 0, &attr, 0));
@@ -128,7 +128,7 @@ TEST(each_policy_has_its_priorities)
     assert_ok(sched_yield());
 }
 
-CHILD_TEST(affinity_holds_the_cpu_in_use_and_can_shrink)
+TEST_IN_CHILD(affinity_holds_the_cpu_in_use_and_can_shrink)
 {
     cpu_set_t set;
     unsigned cpu = 0;

@@ -7,9 +7,9 @@
 #include <sys/sysinfo.h>
 #include <sys/utsname.h>
 
-#include "isolated.h"
+#include "forking.h"
 
-CHILD_TEST(a_name_is_cut_to_fifteen_bytes)
+TEST_IN_CHILD(a_name_is_cut_to_fifteen_bytes)
 {
     char name[16];
     assert_ok(prctl(PR_SET_NAME, "0123456789abcdefgh"));
@@ -38,7 +38,7 @@ static void inherits_only_some_options(void)
     assert_int_equal(prctl(PR_GET_TIMERSLACK), 1234);
 }
 
-CHILD_TEST(options_are_kept_and_checked)
+TEST_IN_CHILD(options_are_kept_and_checked)
 {
     assert_ok(prctl(PR_SET_PDEATHSIG, SIGUSR1));
     assert_int_equal(get_through_pointer(PR_GET_PDEATHSIG), SIGUSR1);
@@ -58,7 +58,7 @@ CHILD_TEST(options_are_kept_and_checked)
     assert_fails(prctl(PR_CAPBSET_READ, 64), EINVAL);
 }
 
-CHILD_TEST(a_personality_changes_what_uname_says)
+TEST_IN_CHILD(a_personality_changes_what_uname_says)
 {
     struct utsname names;
     assert_ok(uname(&names));
@@ -71,9 +71,9 @@ CHILD_TEST(a_personality_changes_what_uname_says)
     assert_memory_equal(names.release, "2.6.", 4);
 }
 
-CHILD_TEST(a_user_cannot_rename_the_system_or_clear_its_log)
+TEST_IN_CHILD(a_user_cannot_rename_the_system_or_clear_its_log)
 {
-    give_up_root();
+    drop_root();
     assert_fails(sethostname("other", 5), EPERM);
     assert_fails(setdomainname("other", 5), EPERM);
     assert_fails(klogctl(5, NULL, 0), EPERM);
@@ -101,7 +101,7 @@ TEST(getrandom_fills_the_whole_buffer)
     assert_fails(syscall(SYS_getrandom, BAD_POINTER, 1, 0), EFAULT);
 }
 
-CHILD_TEST(a_private_barrier_needs_registration)
+TEST_IN_CHILD(a_private_barrier_needs_registration)
 {
     long commands = syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0);
     assert_true(commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED));

@@ -4,7 +4,7 @@
 #include <sys/sem.h>
 #include <sys/shm.h>
 
-#include "isolated.h"
+#include "forking.h"
 
 struct message {
     long type;
@@ -60,7 +60,7 @@ TEST(a_removed_segment_lasts_until_its_last_detach)
     assert_ptr_equal(shmat(id, writable + 1, SHM_REMAP | SHM_RND), writable);
     assert_int_equal(segment_status(id).shm_nattch, 2);
 
-    pid_t pid = fork_asserting();
+    pid_t pid = fork_child();
     if (pid == 0) {
         writable[5000] = (char)segment_status(id).shm_nattch;
         readable[0] = 1;
@@ -75,9 +75,9 @@ TEST(a_removed_segment_lasts_until_its_last_detach)
     assert_fails(shmat(id, NULL, 0), EINVAL);
 }
 
-CHILD_TEST(the_mode_decides_access)
+TEST_IN_CHILD(the_mode_decides_access)
 {
-    give_up_root();
+    drop_root();
     int id = semget(IPC_PRIVATE, 1, 0400);
     assert_fails(semctl(id, 0, SETVAL, 1), EACCES);
     struct semid_ds status;

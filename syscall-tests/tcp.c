@@ -255,14 +255,41 @@ TEST(every_readable_option_is_known)
 {
     int fd = new_socket(0);
     for (int name = TCP_NODELAY; name <= TCP_TX_DELAY; name++) {
-        char value[64];
-        /* 15 has no option; the others can only be set, or need a mapping. */
+        char value[64] = {0};
+        /* 15 has no option; the others can only be set. */
         if (name == TCP_MD5SIG || name == 15 || name == TCP_REPAIR_OPTIONS ||
-            name == TCP_MD5SIG_EXT || name == TCP_ZEROCOPY_RECEIVE)
+            name == TCP_MD5SIG_EXT)
             continue;
         if (getsockopt(fd, IPPROTO_TCP, name, value, &(socklen_t){sizeof(value)}) < 0)
             assert_int_equal(errno, EINVAL);
     }
+    close_all(fd);
+}
+
+TEST(every_writable_option_is_known)
+{
+    for (int name = TCP_NODELAY; name <= TCP_TX_DELAY; name++) {
+        /* These can only be read, and a kernel can be built without the last two. */
+        if (name == TCP_INFO || name == 15 || name == TCP_CC_INFO || name == TCP_SAVED_SYN ||
+            name == TCP_ZEROCOPY_RECEIVE || name == TCP_MD5SIG || name == TCP_MD5SIG_EXT)
+            continue;
+        int fd = new_socket(0);
+        if (try_option(fd, IPPROTO_TCP, name, 0) < 0)
+            assert_int_not_equal(errno, ENOPROTOOPT);
+        close_all(fd);
+    }
+}
+
+TEST(fast_open_keys_are_kept)
+{
+    int fd = new_socket(0);
+    char key[32];
+    socklen_t length = sizeof(key);
+    assert_ok(setsockopt(fd, IPPROTO_TCP, TCP_FASTOPEN_KEY, "0123456789abcdef", 16));
+    assert_fails(setsockopt(fd, IPPROTO_TCP, TCP_FASTOPEN_KEY, "short", 5), EINVAL);
+    assert_ok(getsockopt(fd, IPPROTO_TCP, TCP_FASTOPEN_KEY, key, &length));
+    assert_int_equal(length, 16);
+    assert_memory_equal(key, "0123456789abcdef", 16);
     close_all(fd);
 }
 
@@ -305,6 +332,8 @@ int main(void)
         cmocka_unit_test(ipv6_socket_serves_ipv4_unless_told_not_to),
         cmocka_unit_test(options_have_defaults_and_pass_to_accepted_sockets),
         cmocka_unit_test(every_readable_option_is_known),
+        cmocka_unit_test(every_writable_option_is_known),
+        cmocka_unit_test(fast_open_keys_are_kept),
         cmocka_unit_test(congestion_control_and_short_info_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -160,7 +160,7 @@ TEST(output_is_processed)
 static void assert_stream_arrives(int from, int to)
 {
     static unsigned char bytes[200000];
-    pid_t writer = fork_asserting();
+    pid_t writer = fork_child();
     if (writer == 0) {
         for (size_t i = 0; i < sizeof(bytes); i++)
             bytes[i] = i % 251;
@@ -251,9 +251,9 @@ TEST(closing_the_master_hangs_up_the_slave)
     assert_ok(close(pty.slave));
 }
 
-CHILD_TEST(an_exclusive_terminal_cannot_be_opened_again)
+TEST_IN_CHILD(an_exclusive_terminal_cannot_be_opened_again)
 {
-    give_up_root();
+    drop_root();
     struct pty pty = open_pty();
     assert_ok(ioctl(pty.slave, TIOCEXCL));
     assert_fails(open(ptsname(pty.master), O_RDWR | O_NOCTTY), EBUSY);

@@ -26,7 +26,7 @@ static void assert_stops(pid_t pid, int signal)
     assert_int_equal(status, W_STOPCODE(signal));
 }
 
-CHILD_TEST(a_leader_gets_the_first_terminal_that_it_opens)
+TEST_IN_CHILD(a_leader_gets_the_first_terminal_that_it_opens)
 {
     assert_ok(setsid());
     struct pty pty = open_pty();
@@ -54,7 +54,7 @@ static void leave_and_try_to_take_the_terminal(void)
     assert_fails(tcsetpgrp(own.slave, getpid()), ENOTTY);
 }
 
-CHILD_TEST(a_terminal_belongs_to_one_session)
+TEST_IN_CHILD(a_terminal_belongs_to_one_session)
 {
     start_session();
     assert_exits(start_child(leave_and_try_to_take_the_terminal), 0);
@@ -63,7 +63,7 @@ CHILD_TEST(a_terminal_belongs_to_one_session)
     assert_fails(tcsetpgrp(own.slave, getppid()), EPERM);
 }
 
-CHILD_TEST(keys_and_resizes_signal_the_foreground)
+TEST_IN_CHILD(keys_and_resizes_signal_the_foreground)
 {
     static const struct {
         const char *key;
@@ -89,7 +89,7 @@ static void read_in_the_background(void)
     expect_one_read(own.slave, "go\n");
 }
 
-CHILD_TEST(a_background_read_stops_until_it_is_in_the_foreground)
+TEST_IN_CHILD(a_background_read_stops_until_it_is_in_the_foreground)
 {
     start_session();
     pid_t job = start_child(read_in_the_background);
@@ -117,7 +117,7 @@ static void change_settings_in_the_background(void)
     CHANGE_SETTINGS(own.slave, cfmakeraw(&t));
 }
 
-CHILD_TEST(background_changes_stop_and_so_do_writes_under_tostop)
+TEST_IN_CHILD(background_changes_stop_and_so_do_writes_under_tostop)
 {
     start_session();
     pid_t jobs[] = {start_child(write_in_the_background),
@@ -130,7 +130,7 @@ CHILD_TEST(background_changes_stop_and_so_do_writes_under_tostop)
     expect_one_read(own.master, "free");
 }
 
-CHILD_TEST(closing_the_master_signals_the_leader)
+TEST_IN_CHILD(closing_the_master_signals_the_leader)
 {
     start_session();
     block_signal(SIGHUP);
@@ -165,7 +165,7 @@ TEST(the_foreground_is_told_when_the_leader_exits)
     assert_ok(close(report[0]));
 }
 
-ROOT_CHILD_TEST(vhangup_cuts_off_old_descriptors_only)
+ROOT_TEST_IN_CHILD(vhangup_cuts_off_old_descriptors_only)
 {
     start_session();
     block_signal(SIGHUP);

@@ -7,7 +7,7 @@
 #include <termios.h>
 
 #include "files.h"
-#include "isolated.h"
+#include "forking.h"
 
 struct pty {
     int master, slave;

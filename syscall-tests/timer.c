@@ -4,7 +4,7 @@
 #include <sys/timerfd.h>
 #include <time.h>
 
-#include "isolated.h"
+#include "forking.h"
 
 static const struct itimerspec soon = {.it_value = {0, 1000000}};
 static const struct itimerspec far = {.it_interval = {7, 0}, .it_value = {1000, 0}};
@@ -32,7 +32,7 @@ static void has_no_alarm(void)
     assert_int_equal(alarm(0), 0);
 }
 
-CHILD_TEST(alarm_returns_what_was_left_and_is_not_inherited)
+TEST_IN_CHILD(alarm_returns_what_was_left_and_is_not_inherited)
 {
     assert_int_equal(alarm(1000), 0);
     assert_exits(start_child(has_no_alarm), 0);
@@ -43,7 +43,7 @@ CHILD_TEST(alarm_returns_what_was_left_and_is_not_inherited)
     has_no_alarm();
 }
 
-CHILD_TEST(each_interval_timer_repeats_its_signal)
+TEST_IN_CHILD(each_interval_timer_repeats_its_signal)
 {
     static const int signals[] = {SIGALRM, SIGVTALRM, SIGPROF};
     for (int which = ITIMER_REAL; which <= ITIMER_PROF; which++) {
@@ -59,7 +59,7 @@ CHILD_TEST(each_interval_timer_repeats_its_signal)
     }
 }
 
-CHILD_TEST(a_cpu_timer_goes_on_after_its_process_has_slept)
+TEST_IN_CHILD(a_cpu_timer_goes_on_after_its_process_has_slept)
 {
     sigset_t set = block_signal(SIGPROF);
     assert_ok(setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {0, 10000}}, NULL));
@@ -78,7 +78,7 @@ TEST(bad_interval_timers_are_refused)
     assert_fails(setitimer(ITIMER_REAL, &value, NULL), EINVAL);
 }
 
-CHILD_TEST(a_posix_timer_sends_sigalrm_with_its_id_by_default)
+TEST_IN_CHILD(a_posix_timer_sends_sigalrm_with_its_id_by_default)
 {
     sigset_t set = block_signal(SIGALRM);
     create_timer(CLOCK_MONOTONIC, NULL);
@@ -94,7 +94,7 @@ CHILD_TEST(a_posix_timer_sends_sigalrm_with_its_id_by_default)
     assert_int_equal(left.it_value.tv_sec + left.it_value.tv_nsec, 0);
 }
 
-CHILD_TEST(missed_expirations_become_overruns)
+TEST_IN_CHILD(missed_expirations_become_overruns)
 {
     sigset_t set = block_signal(SIGRTMIN);
     struct sigevent event = {.sigev_value.sival_int = 42, .sigev_signo = SIGRTMIN};
@@ -113,7 +113,7 @@ CHILD_TEST(missed_expirations_become_overruns)
     assert_int_equal(info.si_overrun, INT32_MAX);
 }
 
-CHILD_TEST(a_cpu_timer_can_signal_one_thread)
+TEST_IN_CHILD(a_cpu_timer_can_signal_one_thread)
 {
     sigset_t set = block_signal(SIGUSR1);
     struct sigevent event = {.sigev_signo = SIGUSR1, .sigev_notify = SIGEV_THREAD_ID};
@@ -125,7 +125,7 @@ CHILD_TEST(a_cpu_timer_can_signal_one_thread)
     assert_fails(syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &(int){0}), EINVAL);
 }
 
-CHILD_TEST(a_periodic_timer_outlasts_its_signal_being_ignored)
+TEST_IN_CHILD(a_periodic_timer_outlasts_its_signal_being_ignored)
 {
     sigset_t set = block_signal(SIGALRM);
     struct itimerspec often = {soon.it_value, soon.it_value};
