@@ -29,9 +29,11 @@ int synthetic_file_new(const struct file_ops *ops, struct inode *inode, uint32_t
     return 0;
 }
 
-void synthetic_file_release(struct file *file)
+int synthetic_setattr(UNUSED struct task *task, struct inode *inode, UNUSED struct file *file,
+                      unsigned fields, const struct inode_attr *attr)
 {
-    mem_free(file);
+    inode_assign(inode, fields, attr);
+    return 0;
 }
 
 int32_t synthetic_parse_number(const char *name)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "sentry/fs/synthetic.h"
 #include "sentry/ipc/mqueue_queue.h"
 #include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
@@ -46,13 +47,6 @@ static struct mqueue *find_queue(const char *name)
     return NULL;
 }
 
-static int set_attributes(UNUSED struct task *task, struct inode *inode, UNUSED struct file *file,
-                          unsigned fields, const struct inode_attr *attr)
-{
-    inode_assign(inode, fields, attr);
-    return 0;
-}
-
 static void queue_release(struct inode *inode)
 {
     struct mqueue *queue = queue_of(inode);
@@ -62,7 +56,7 @@ static void queue_release(struct inode *inode)
 }
 
 static const struct inode_ops queue_ops = {
-    .setattr = set_attributes,
+    .setattr = synthetic_setattr,
     .open = mqueue_file_new,
     .release = queue_release,
 };
@@ -93,10 +87,7 @@ static int check_room(struct task *task, int64_t messages, int64_t size)
 static void init_attributes(struct inode *inode, const struct inode_ops *ops, uint32_t mode)
 {
     static uint64_t last_ino;
-    struct linux_timespec now = clock_realtime();
-    inode_init(inode, &filesystem, ops);
-    inode->attr = (struct inode_attr){
-        .ino = ++last_ino, .mode = mode, .nlink = 1, .atime = now, .mtime = now, .ctime = now};
+    synthetic_inode_init(inode, &filesystem, ops, ++last_ino, mode);
 }
 
 /* The directory holds one reference, and the caller gets another. */
@@ -177,11 +168,7 @@ static int directory_open(UNUSED struct task *task, struct inode *inode, uint32_
 {
     static const struct file_ops ops = {
         .seek = file_seek, .readdir = directory_list, .release = file_free};
-    *out = MEM_NEW(struct file);
-    if (!*out)
-        return -ENOMEM;
-    file_init(*out, &ops, inode, flags);
-    return 0;
+    return synthetic_file_new(&ops, inode, flags, out);
 }
 
 /* It keeps its first reference for good. */
@@ -191,13 +178,12 @@ static struct inode *the_directory(void)
         .lookup = directory_lookup,
         .create = directory_create,
         .remove = directory_remove,
-        .setattr = set_attributes,
+        .setattr = synthetic_setattr,
         .open = directory_open,
     };
     if (!directory.ops) {
         filesystem_init(&filesystem, "mqueue", LINUX_MQUEUE_MAGIC);
         init_attributes(&directory, &ops, LINUX_S_IFDIR | LINUX_S_ISVTX | 0777);
-        directory.attr.nlink = 2;
     }
     return &directory;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "sentry/fs/synthetic.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/net.h"
 #include "sentry/vfs/fdtable.h"
@@ -109,11 +110,7 @@ static const struct file_ops mqueue_file_ops = {
 int mqueue_file_new(UNUSED struct task *task, struct inode *inode, uint32_t flags,
                     struct file **out)
 {
-    *out = MEM_NEW(struct file);
-    if (!*out)
-        return -ENOMEM;
-    file_init(*out, &mqueue_file_ops, inode, flags);
-    return 0;
+    return synthetic_file_new(&mqueue_file_ops, inode, flags, out);
 }
 
 static bool is_queue(const struct file *file)

@@ -1,4 +1,5 @@
 /* Making and ending tasks: the clone family, unshare and exit. */
+#include "sentry/kernel/extensible.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/syscalls/syscalls.h"
 
@@ -25,25 +26,6 @@ SYSCALL(clone)
                                                     .tls = arg_u64(args, 4)});
 }
 
-/* A struct newer than ours is accepted if all that we do not know of it is zero. */
-static int read_clone_args(struct task *task, guest_addr addr, uint64_t size,
-                           struct linux_clone_args *out)
-{
-    union {
-        struct linux_clone_args known;
-        uint8_t bytes[PAGE_BYTES];
-    } given = {.known = {0}};
-    if (size > sizeof(given))
-        return -E2BIG;
-    if (size < LINUX_CLONE_ARGS_SIZE_VER0)
-        return -EINVAL;
-    int err = guest_read(task, &given, addr, size);
-    for (size_t i = sizeof(*out); err == 0 && i < size; i++)
-        err = given.bytes[i] ? -E2BIG : 0;
-    *out = given.known;
-    return err;
-}
-
 static bool valid_clone_args(const struct linux_clone_args *given)
 {
     const uint64_t known = LINUX_CLONE_CLEAR_SIGHAND | LINUX_CLONE_INTO_CGROUP | UINT32_MAX;
@@ -61,7 +43,10 @@ static bool valid_clone_args(const struct linux_clone_args *given)
 SYSCALL(clone3)
 {
     struct linux_clone_args given;
-    int err = read_clone_args(task, arg_addr(args, 0), arg_u64(args, 1), &given);
+    if (arg_u64(args, 1) < LINUX_CLONE_ARGS_SIZE_VER0)
+        return -EINVAL;
+    int err =
+        guest_read_extensible(task, &given, sizeof(given), arg_addr(args, 0), arg_u64(args, 1));
     if (err < 0)
         return err;
     if (!valid_clone_args(&given))

@@ -1,4 +1,5 @@
 /* The open family. */
+#include "sentry/kernel/extensible.h"
 #include "sentry/syscalls/paths.h"
 
 static int64_t open_how(struct task *task, int dirfd, guest_addr addr,
@@ -41,21 +42,9 @@ SYSCALL(creat)
 
 SYSCALL(openat2)
 {
-    union {
-        struct linux_open_how how;
-        uint8_t bytes[PAGE_BYTES];
-    } given;
-    uint64_t size = arg_u64(args, 3);
-    if (size < sizeof(given.how))
+    struct linux_open_how how;
+    if (arg_u64(args, 3) < sizeof(how))
         return -EINVAL;
-    if (size > sizeof(given))
-        return -E2BIG;
-    int err = guest_read(task, &given, arg_addr(args, 2), size);
-    if (err < 0)
-        return err;
-    for (size_t i = sizeof(given.how); i < size; i++) {
-        if (given.bytes[i])
-            return -E2BIG;
-    }
-    return open_how(task, arg_i32(args, 0), arg_addr(args, 1), &given.how);
+    int err = guest_read_extensible(task, &how, sizeof(how), arg_addr(args, 2), arg_u64(args, 3));
+    return err < 0 ? err : open_how(task, arg_i32(args, 0), arg_addr(args, 1), &how);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "abi/scheduling.h"
+#include "sentry/kernel/extensible.h"
 #include "sentry/syscalls/syscalls.h"
 
 #define NICE_MAX (LINUX_PRIO_MAX - 1)
@@ -241,22 +242,18 @@ SYSCALL(sched_getparam)
     return guest_write(task, arg_addr(args, 1), &target->tuning.priority, sizeof(int32_t));
 }
 
-/* A struct from a newer ABI is accepted if what it adds is zero. */
+/* A size that will not do is replaced with ours. */
 static int read_attr(struct task *task, guest_addr addr, struct linux_sched_attr *attr)
 {
     uint32_t size = 0;
     if (guest_read(task, &size, addr, sizeof(size)) < 0)
         return -EFAULT;
     size = size == 0 ? LINUX_SCHED_ATTR_SIZE_VER0 : size;
-    bool fits = size >= LINUX_SCHED_ATTR_SIZE_VER0 && size <= PAGE_BYTES;
-    uint8_t bytes[PAGE_BYTES] = {0};
-    if (fits && guest_read(task, bytes, addr, size) < 0)
-        return -EFAULT;
-    for (size_t i = sizeof(*attr); fits && i < size; i++)
-        fits = bytes[i] == 0;
-    memcpy(attr, bytes, sizeof(*attr));
-    if (fits)
-        return 0;
+    int err = size < LINUX_SCHED_ATTR_SIZE_VER0
+                  ? -E2BIG
+                  : guest_read_extensible(task, attr, sizeof(*attr), addr, size);
+    if (err != -E2BIG)
+        return err;
     size = sizeof(*attr);
     IGNORE(guest_write(task, addr, &size, sizeof(size)));
     return -E2BIG;

@@ -24,8 +24,6 @@ struct fdtable {
     struct slot_bits *bits; /* one for each GROUP_SLOTS slots */
 };
 
-static int64_t slots_max = FDTABLE_SLOTS_MAX;
-SYSCTL(nr_open, .path = "fs/nr_open", .values = &slots_max, .count = 1);
 /* Open files are bounded by memory alone. */
 static int64_t files_max = INT64_MAX;
 SYSCTL(file_max, .path = "fs/file-max", .values = &files_max, .count = 1);

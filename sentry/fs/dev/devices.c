@@ -88,7 +88,7 @@ static int64_t random_ioctl(struct task *task, UNUSED struct file *file, uint32_
 #define SIMPLE(...)                                                                                \
     .ops = &(const struct file_ops)                                                                \
     {                                                                                              \
-        .seek = file_seek_nowhere, .release = synthetic_file_release, __VA_ARGS__                  \
+        .seek = file_seek_nowhere, .release = file_free, __VA_ARGS__                               \
     }
 
 static const struct device {

@@ -4,6 +4,7 @@
 #include "abi/procfs.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/synthetic.h"
+#include "sentry/kernel/extensible.h"
 #include "sentry/mm/mm.h"
 
 #define PROT_BITS                                                                                  \
@@ -13,23 +14,16 @@
     (PROT_BITS | LINUX_PROCMAP_QUERY_VMA_SHARED | LINUX_PROCMAP_QUERY_FILE_BACKED_VMA)
 #define PAGEMAP_STEP_ENTRIES 512
 
-/* The caller's struct may be older and shorter than ours, or newer if the rest is zero. */
 static int read_query(struct task *task, guest_addr src, struct linux_procmap_query *query)
 {
     uint64_t size;
-    uint8_t bytes[PAGE_BYTES] = {0};
     if (guest_read(task, &size, src, sizeof(size)) < 0)
         return -EFAULT;
-    if (size > sizeof(bytes))
-        return -E2BIG;
     if (size < offsetof(struct linux_procmap_query, vma_start))
         return -EINVAL;
-    if (guest_read(task, bytes, src, size) < 0)
-        return -EFAULT;
-    for (size_t i = sizeof(*query); i < size; i++)
-        if (bytes[i])
-            return -E2BIG;
-    memcpy(query, bytes, sizeof(*query));
+    int err = guest_read_extensible(task, query, sizeof(*query), src, size);
+    if (err < 0)
+        return err;
     query->size = size;
     if (query->query_flags & ~(uint64_t)(FILTER_BITS | LINUX_PROCMAP_QUERY_COVERING_OR_NEXT_VMA) ||
         !query->vma_name_size != !query->vma_name_addr ||
@@ -157,7 +151,7 @@ int proc_open_pagemap(UNUSED const struct proc_request *request, struct inode *i
     static const struct file_ops ops = {
         .read = pagemap_read,
         .seek = proc_seek,
-        .release = synthetic_file_release,
+        .release = file_free,
     };
     return synthetic_file_new(&ops, inode, flags, out);
 }

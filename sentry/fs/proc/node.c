@@ -241,7 +241,7 @@ static int node_open(struct task *task, struct inode *inode, uint32_t flags, str
     static const struct file_ops dir_ops = {
         .seek = file_seek,
         .readdir = dir_readdir,
-        .release = synthetic_file_release,
+        .release = file_free,
     };
     const struct proc_entry *entry = proc_node_of(inode)->entry;
     AUTO(proc_request) struct proc_request request = {0};

@@ -61,16 +61,9 @@ static int devpts_open(UNUSED struct task *task, struct inode *inode, uint32_t f
     static const struct file_ops ops = {
         .seek = file_seek,
         .readdir = devpts_readdir,
-        .release = synthetic_file_release,
+        .release = file_free,
     };
     return synthetic_file_new(&ops, inode, flags, out);
-}
-
-static int devpts_setattr(UNUSED struct task *task, struct inode *inode, UNUSED struct file *file,
-                          unsigned fields, const struct inode_attr *attr)
-{
-    inode_assign(inode, fields, attr);
-    return 0;
 }
 
 static void devpts_release(struct inode *inode)
@@ -80,7 +73,7 @@ static void devpts_release(struct inode *inode)
 
 static const struct inode_ops devpts_ops = {
     .lookup = devpts_lookup,
-    .setattr = devpts_setattr,
+    .setattr = synthetic_setattr,
     .open = devpts_open,
     .release = devpts_release,
 };
