@@ -1,4 +1,4 @@
-/* Chained hash tables that double at a load of one. */
+/* Chained hash tables that grow fourfold at a load of one, as moving a node is a cache miss. */
 #include "base/hash.h"
 
 #include <string.h>
@@ -36,7 +36,7 @@ static void link_node(struct hash_table *table, struct hash_node *node)
 
 static void grow(struct hash_table *table)
 {
-    size_t size = table->buckets ? (table->mask + 1) * 2 : 16;
+    size_t size = table->buckets ? (table->mask + 1) * 4 : 16;
     struct hash_table bigger = {
         .buckets = mem_array(size, sizeof(void *)), .mask = size - 1, .count = table->count};
     if (!bigger.buckets)

@@ -10,7 +10,6 @@
 
 #include "abi/fs.h"
 #include "base/host.h"
-#include "gofer/trail.h"
 #include "gofer/trees.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -287,18 +286,18 @@ static int resolve_at_once(const char *path, struct node *node)
     return err < 0 ? err : admit(node);
 }
 
-static int resolve_stepwise(const char *path, size_t done, struct node *node)
+/* Whether every user may search the directories on the way to `path`, which has been resolved. */
+static bool way_is_public(const struct node *root, const char *path)
 {
-    for (const char *rest = path + done; *rest;) {
-        char name[NAME_MAX + 1];
-        int err = path_take_name(&rest, name);
-        if (err == 0)
-            err = node_descend(node, name);
-        if (err < 0)
-            return err;
-        trail_add(node, path, (size_t)(rest - path) - (*rest != '\0'));
+    char way[PATH_MAX];
+    bool is_public = root->attr.mode & S_IXOTH;
+    for (const char *slash = path; is_public && (slash = strchr(slash, '/')); slash++) {
+        struct gofer_attr attr = {0};
+        *(char *)mempcpy(way, path, MIN((size_t)(slash - path), sizeof(way) - 1)) = '\0';
+        is_public =
+            read_attr(root->fd, way, &attr) == 0 && S_ISDIR(attr.mode) && attr.mode & S_IXOTH;
     }
-    return 0;
+    return is_public;
 }
 
 int node_resolve(const struct host_tree *tree, const char *path, struct node *node)
@@ -306,16 +305,21 @@ int node_resolve(const struct host_tree *tree, const char *path, struct node *no
     start_at_root(tree, node);
     if (!*path)
         return node_refresh(node);
-    size_t done = trail_follow(path, node);
-    if (done == 0 && !tree->is_system && !tree->knows_directories) {
+    if (!tree->knows_directories) {
         int err = resolve_at_once(path, node);
-        if (err == 0)
-            trail_add(node, path, strlen(path));
-        if (err == 0 || err == -ENOENT)
+        if (tree->is_system ? err == 0 && way_is_public(&tree->root, path)
+                            : err == 0 || err == -ENOENT)
             return err;
         start_at_root(tree, node);
     }
-    return resolve_stepwise(path, done, node);
+    int err = 0;
+    while (err == 0 && *path) {
+        char name[NAME_MAX + 1];
+        err = path_take_name(&path, name);
+        if (err == 0)
+            err = node_descend(node, name);
+    }
+    return err;
 }
 
 /* Judges a regular file by its place, if that is in `tree`. */
@@ -393,6 +397,33 @@ int node_open(const struct node *node, int access)
     if (err == 0 && access != O_RDONLY)
         err = drop_privilege_bits(node);
     return err < 0 ? err : (int)host_call(SYS_openat, AT_FDCWD, fd_path(node->fd).text, access);
+}
+
+/* Opening by name is much cheaper than through /proc, but finds out too late if the name has just
+ * become a FIFO or a device. So it is done only where the guest can change no name at all. */
+int node_open_peeked(const struct node *dir, const char *name, const struct node *seen,
+                     struct node *opened)
+{
+    if (!S_ISREG(seen->attr.mode))
+        return -EACCES;
+    if (trees_any_writable() || seen->attr.id.dev != dir->attr.id.dev) {
+        int err = node_child(dir, name, opened);
+        return err < 0 ? err : node_open(opened, O_RDONLY);
+    }
+    int err = node_may_read(seen);
+    AUTO(fd)
+    int fd = err < 0 ? err
+                     : (int)host_call(SYS_openat, dir->fd, name,
+                                      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    struct stat status = {0};
+    err = fd < 0 ? fd : (int)host_call(SYS_fstat, fd, &status);
+    if (err < 0)
+        return err;
+    if (status.st_ino != seen->attr.id.ino || status.st_dev != seen->attr.id.dev ||
+        status.st_mode != seen->attr.mode)
+        return -ESTALE;
+    *opened = *seen;
+    return fd_take(&fd);
 }
 
 int node_open_directory(const struct node *node)

@@ -56,6 +56,9 @@ MUST_CHECK int node_may_read(const struct node *node);
 MUST_CHECK int node_may_write(const struct node *node);
 /* Opens a regular file, with O_RDONLY, O_WRONLY or O_RDWR, if the policy allows it. */
 MUST_CHECK int node_open(const struct node *node, int access);
+/* Opens for reading the child that node_peek has just `seen`. `opened` describes what it got. */
+MUST_CHECK int node_open_peeked(const struct node *dir, const char *name, const struct node *seen,
+                                struct node *opened);
 /* Opens a directory for the gofer's own use, if the policy lets it be listed. */
 MUST_CHECK int node_open_directory(const struct node *node);
 

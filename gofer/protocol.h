@@ -17,6 +17,7 @@
 #define GOFER_CHANNELS_MAX 1024
 #define GOFER_WATCHES_MAX 131072
 #define GOFER_OPEN_MANY_MAX 64
+#define GOFER_SMALL_FILE_MAX (16 * KIB)
 
 /* "Touched" stands for one record for each file that the request changed, with its attributes. */
 enum gofer_op {
@@ -37,7 +38,8 @@ enum gofer_op {
     GOFER_LIST,
     GOFER_OPEN, /* `mode` is O_RDONLY, O_WRONLY or O_RDWR; gives a record and a descriptor */
     /* `data` holds names, each with its NUL. Gives a record with the name as text, and a
-     * descriptor, for each of them that is a file and may be read. */
+     * descriptor, for each of them that is a file and may be read. With GOFER_AND_READ, a small
+     * file may come with its bytes in place of a descriptor. */
     GOFER_OPEN_MANY,
     GOFER_GET_XATTR,  /* gives the value of `name` as data */
     GOFER_LIST_XATTR, /* gives the names as data */
@@ -77,6 +79,7 @@ enum gofer_request_flag {
     GOFER_SET_SIZE = 1 << 6, /* to `length` */
     GOFER_SET_ATIME = 1 << 7,
     GOFER_SET_MTIME = 1 << 8,
+    GOFER_AND_READ = 1 << 9,
 };
 
 struct gofer_id {
@@ -121,12 +124,13 @@ struct gofer_attr {
     struct linux_timespec atime, mtime, ctime;
 };
 
-/* Followed by a struct gofer_attr if `has_attr`, then by a text and its NUL. */
+/* Followed by a struct gofer_attr if `has_attr`, then by a text and its NUL, then by all the
+ * bytes of the file if `has_bytes`. */
 struct gofer_record {
     uint64_t ino;
     uint32_t length; /* of all that, padded to a multiple of 8 */
     uint16_t type;   /* S_IFMT bits */
-    uint16_t has_attr;
+    bool has_attr, has_bytes;
 };
 
 static inline const struct gofer_attr *gofer_record_attr(const struct gofer_record *record)

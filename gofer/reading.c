@@ -32,15 +32,16 @@ int64_t serve_stat(struct call *call)
 static int walk_last(struct call *call, const char *name)
 {
     AUTO(node) struct node last = {0};
-    bool opens = call->request->flags & GOFER_AND_OPEN;
-    int err = opens ? 0 : node_peek(&call->node, name, &last);
-    if (err == 0 && (opens || S_ISLNK(last.attr.mode)))
+    int err = node_peek(&call->node, name, &last);
+    if (err == 0 && S_ISLNK(last.attr.mode))
         err = node_child(&call->node, name, &last);
-    if (err == 0)
-        err = describe(call, &last);
-    if (err == 0 && opens && last.attr.flags == call->node.attr.flags)
-        reply_add_fd(call, node_open(&last, O_RDONLY));
-    return err;
+    if (err == 0 && call->request->flags & GOFER_AND_OPEN && S_ISREG(last.attr.mode) &&
+        last.attr.flags == call->node.attr.flags) {
+        AUTO(node) struct node opened = {0};
+        if (reply_add_fd(call, node_open_peeked(&call->node, name, &last, &opened)) == 0)
+            return describe(call, &opened);
+    }
+    return err < 0 ? err : describe(call, &last);
 }
 
 int64_t serve_walk(struct call *call)
@@ -113,6 +114,32 @@ int64_t serve_open(struct call *call)
     return err < 0 ? err : describe(call, &call->node);
 }
 
+static bool add_bytes(struct call *call, const struct node *file, const char *name, int fd)
+{
+    /* Leaves room for the records of the files that follow. */
+    const size_t reserved = GOFER_OPEN_MANY_MAX * 2 * (NAME_MAX + 1);
+    char bytes[GOFER_SMALL_FILE_MAX + 1];
+    size_t room;
+    reply_space(call, &room);
+    return (uint64_t)file->attr.size <= GOFER_SMALL_FILE_MAX &&
+           room > reserved + (size_t)file->attr.size &&
+           host_call(SYS_read, fd, bytes, sizeof(bytes)) == file->attr.size &&
+           reply_add_file(call, file, name, bytes);
+}
+
+static void add_opened(struct call *call, const char *name)
+{
+    AUTO(node) struct node file = {0};
+    AUTO(node) struct node seen = {0};
+    if (node_peek(&call->node, name, &seen) < 0)
+        return;
+    AUTO(fd) int fd = node_open_peeked(&call->node, name, &seen, &file);
+    if (fd < 0 || (call->request->flags & GOFER_AND_READ && add_bytes(call, &file, name, fd)))
+        return;
+    if (reply_add_node(call, &file, name))
+        reply_add_fd(call, fd_take(&fd));
+}
+
 int64_t serve_open_many(struct call *call)
 {
     const char *end = call->data + call->data_length;
@@ -122,10 +149,7 @@ int64_t serve_open_many(struct call *call)
     for (const char *name = call->data; name < end; name += strlen(name) + 1) {
         if (count++ == GOFER_OPEN_MANY_MAX)
             return -EPROTO;
-        AUTO(node) struct node file = {0};
-        if (node_child(&call->node, name, &file) == 0 &&
-            reply_add_fd(call, node_open(&file, O_RDONLY)) == 0)
-            reply_add_node(call, &file, name);
+        add_opened(call, name);
     }
     return 0;
 }

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "gofer/trail.h"
 
 #define THREAD_STACK_BYTES (256 * KIB)
 
@@ -76,13 +75,15 @@ bool reply_add_data(struct call *call, const void *data, size_t length)
 }
 
 static bool add_record(struct call *call, struct gofer_record record, const struct gofer_attr *attr,
-                       const char *text)
+                       const char *text, const void *bytes)
 {
     size_t room;
     char *space = reply_space(call, &room);
     size_t text_at = sizeof(record) + (attr ? sizeof(*attr) : 0);
     size_t text_length = strlen(text);
-    record.length = (uint32_t)ALIGN_UP(text_at + text_length + 1, sizeof(uint64_t));
+    size_t byte_count = bytes ? (size_t)attr->size : 0;
+    record.length = (uint32_t)ALIGN_UP(text_at + text_length + 1 + byte_count, sizeof(uint64_t));
+    record.has_bytes = bytes != NULL;
     record.has_attr = attr != NULL;
     if (record.length > room)
         return false;
@@ -91,20 +92,28 @@ static bool add_record(struct call *call, struct gofer_record record, const stru
     if (attr)
         memcpy(space + sizeof(record), attr, sizeof(*attr));
     memcpy(space + text_at, text, text_length + 1);
+    if (bytes)
+        memcpy(space + text_at + text_length + 1, bytes, byte_count);
     call->reply_length += record.length;
     return true;
 }
 
 bool reply_add_entry(struct call *call, uint64_t ino, uint32_t type, const char *name)
 {
-    return add_record(call, (struct gofer_record){.ino = ino, .type = (uint16_t)type}, NULL, name);
+    return add_record(call, (struct gofer_record){.ino = ino, .type = (uint16_t)type}, NULL, name,
+                      NULL);
+}
+
+bool reply_add_file(struct call *call, const struct node *node, const char *text, const void *bytes)
+{
+    struct gofer_attr attr = node_describe(node);
+    struct gofer_record record = {.ino = attr.id.ino, .type = attr.mode & S_IFMT};
+    return add_record(call, record, &attr, text, bytes);
 }
 
 bool reply_add_node(struct call *call, const struct node *node, const char *text)
 {
-    struct gofer_attr attr = node_describe(node);
-    struct gofer_record record = {.ino = attr.id.ino, .type = attr.mode & S_IFMT};
-    return add_record(call, record, &attr, text);
+    return reply_add_file(call, node, text, NULL);
 }
 
 int reply_add_fd(struct call *call, int fd)
@@ -201,7 +210,6 @@ static bool serve_one(struct channel *channel, int64_t (*serve)(struct call *cal
         call.sent_fd = -1;
 
     *call.reply = (struct gofer_reply){0};
-    trail_begin_request();
     int err = length < 0 ? -EPROTO : split_request(&call, (size_t)length);
     call.reply->result = err < 0 ? err : serve(&call);
     /* Before the reply, so that an unlinked file is gone by the time the guest goes on. */

@@ -28,6 +28,9 @@ void *reply_space(struct call *call, size_t *room);
 bool reply_add_data(struct call *call, const void *data, size_t length);
 bool reply_add_entry(struct call *call, uint64_t ino, uint32_t type, const char *name);
 bool reply_add_node(struct call *call, const struct node *node, const char *text);
+/* The same, with all the bytes of the file. */
+bool reply_add_file(struct call *call, const struct node *node, const char *text,
+                    const void *bytes);
 /* Gives `fd` away with the reply and returns 0, unless it is an error, which it returns. */
 int reply_add_fd(struct call *call, int fd);
 

@@ -19,6 +19,15 @@ struct host_tree *tree_at(uint32_t index)
     return index < tree_count ? trees[index] : NULL;
 }
 
+bool trees_any_writable(void)
+{
+    for (uint32_t i = 0; tree_at(i); i++) {
+        if (tree_at(i)->is_writable)
+            return true;
+    }
+    return false;
+}
+
 unsigned tree_rules_for_file(const struct host_tree *tree, struct gofer_id id)
 {
     unsigned kinds = 0;

@@ -22,6 +22,7 @@ struct host_tree {
 
 /* NULL past the last. */
 struct host_tree *tree_at(uint32_t index);
+bool trees_any_writable(void);
 /* The kinds of rule that name this file. */
 unsigned tree_rules_for_file(const struct host_tree *tree, struct gofer_id id);
 

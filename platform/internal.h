@@ -25,7 +25,7 @@ struct platform_thread {
     struct space *space;
     int pid, pidfd;
     struct hash_node pid_node;
-    struct list link; /* the backend's, until it is destroyed */
+    struct list link;  /* the backend's, until it is destroyed */
     struct mutex lock; /* held by the fiber that gives it work */
     struct fiber *waiter;
     bool busy;      /* running guest code or a command */

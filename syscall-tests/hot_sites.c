@@ -17,7 +17,7 @@
 
 /* Each makes getpgrp by its own pattern. `call_number` is the middle of `call_fixed`, and
  * `call_lookalike` has the usual pattern's bytes at the end of a longer instruction. */
-__asm__(".text; .balign 4096; .fill 128, 1, 0x90\n"
+__asm__(".text; .balign 4096; sites_page: .fill 128, 1, 0x90\n"
         "sites_start:\n"
         "call_number: mov %edi, %eax; jmp 1f\n"
         "call_fixed: mov $111, %eax; 1: syscall; ret\n"
@@ -33,7 +33,8 @@ __asm__(".text; .balign 4096; .fill 128, 1, 0x90\n"
 LOCAL int call_number(int number), call_fixed(void), call_loaded(const int *number);
 LOCAL int call_branch(int number), call_lookalike(int number);
 LOCAL int call_stepped(void), call_stepped_mov(void);
-LOCAL extern unsigned char sites_start[], sites_end[], call_loaded_load[], call_stepped_insn[];
+LOCAL extern unsigned char sites_page[], sites_start[], sites_end[], call_loaded_load[],
+    call_stepped_insn[];
 LOCAL extern volatile char skip_call;
 
 static const int getpgrp_number = SYS_getpgrp;
@@ -178,14 +179,14 @@ static void become_getppid(unsigned char *site)
 TEST_IN_CHILD(code_made_writable_is_as_it_was_written)
 {
     exercise();
-    CHECK(mprotect(sites_start - 128, PAGE, READ_WRITE | PROT_EXEC) == 0);
+    CHECK(mprotect(sites_page, PAGE, READ_WRITE | PROT_EXEC) == 0);
     become_getppid((unsigned char *)call_fixed);
 }
 
 TEST_IN_CHILD(generated_code_is_left_alone)
 {
     unsigned char *page = (unsigned char *)map_pages(1, READ_WRITE | PROT_EXEC, ANONYMOUS, -1);
-    memcpy(page, sites_start - 128, PAGE);
+    memcpy(page, sites_page, PAGE);
     unsigned char *site = page + (uintptr_t)call_fixed % PAGE;
     for (int i = 0; i < HOT; i++)
         CHECK(((int (*)(void))site)() == getpgid(0));
@@ -196,7 +197,7 @@ TEST_IN_CHILD(hot_code_can_be_moved)
 {
     exercise();
     char *target = map_pages(1, PROT_NONE, ANONYMOUS, -1);
-    CHECK(mremap(sites_start - 128, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
+    CHECK(mremap(sites_page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
     CHECK(((int (*)(void))(target + (uintptr_t)call_fixed % PAGE))() == getpgid(0));
 }
 

@@ -11,7 +11,7 @@ TEST(mmap_refuses_bad_arguments)
 {
     int fd = lettered_file(1), ends[2];
     assert_ok(pipe(ends));
-    assert_fails(mmap(NULL, 0, PROT_READ, ANONYMOUS, -1, 0), EINVAL);
+    assert_fails(syscall(SYS_mmap, NULL, 0, PROT_READ, ANONYMOUS, -1, 0), EINVAL);
     assert_fails(mmap(NULL, PAGE, PROT_READ, MAP_ANONYMOUS, -1, 0), EINVAL);
     assert_fails(mmap(NULL, SIZE_MAX - PAGE, PROT_READ, ANONYMOUS, -1, 0), ENOMEM);
     assert_fails(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, -1, 0), EBADF);

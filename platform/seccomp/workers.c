@@ -33,6 +33,7 @@ struct worker {
     atomic_uint busy_threads; /* those that last reported from its CPU */
     bool started;
     unsigned streak;
+    const struct mailbox *likely_caller; /* only ever prefetched, so it may be stale */
     _Atomic uint64_t crowded_until, backoff;
 };
 
@@ -205,9 +206,13 @@ static void recruit_spinner(const struct worker *self)
 /* Returns whether some fiber is polling. */
 static bool serve(struct worker *self, uint64_t idle_ticks)
 {
+    if (self->likely_caller && !self->busy_threads)
+        mailbox_warm(self->likely_caller);
     runner_lock();
     uint64_t start = cpu_ticks();
     collect(start);
+    const struct platform_thread *caller = list_first(&collected, struct platform_thread, link);
+    self->likely_caller = caller ? caller->mailbox : NULL;
     bool polling = runner_run_fibers();
     uint64_t end = cpu_ticks();
     if (end - start > STARVED_TICKS / 8)

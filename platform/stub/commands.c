@@ -69,12 +69,13 @@ struct received {
 static size_t receive_fds(struct received *control)
 {
     char byte = 0;
+    control->header.cmsg_len = CMSG_LEN(0);
     struct iovec vector = {.iov_base = &byte, .iov_len = 1};
     struct msghdr message = {.msg_iov = &vector,
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = sizeof(*control)};
-    if (host_call(SYS_recvmsg, stub.channel, &message, MSG_DONTWAIT) < 0 || !message.msg_controllen)
+    if (host_call(SYS_recvmsg, stub.channel, &message, MSG_DONTWAIT) < 0)
         return 0;
     return (control->header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
 }

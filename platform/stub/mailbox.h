@@ -16,6 +16,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "abi/x86_64/cpu.h"
 #include "platform/platform.h"
 #include "platform/stub/layout.h"
 
@@ -128,6 +129,15 @@ _Static_assert(offsetof(struct mailbox, interrupt) == MAILBOX_INTERRUPT, "see la
 _Static_assert(offsetof(struct mailbox, entry) == MAILBOX_ENTRY, "see layout.h");
 _Static_assert(offsetof(struct mailbox, self) == MAILBOX_SELF, "see layout.h");
 _Static_assert(offsetof(struct mailbox, regs.rsp) == AT_RSP, "see layout.h");
+
+/* Starts fetching the lines that a call uses, so that the other core gives them up side by side. */
+static inline void mailbox_warm(const struct mailbox *mailbox)
+{
+    for (size_t at = 0; at < offsetof(struct mailbox, staged[1]); at += CACHE_LINE_BYTES)
+        cpu_fetch_for_write((const char *)mailbox + at);
+    for (size_t at = 0; at < 3 * CACHE_LINE_BYTES; at += CACHE_LINE_BYTES)
+        cpu_fetch_for_write(mailbox->data + at);
+}
 
 /* CPUs that are equal modulo this share a worker. */
 #define WORKERS_MAX 256

@@ -32,6 +32,7 @@ static _Noreturn void obey(struct mailbox *mailbox)
 {
     for (;;) {
         stub_await_command(mailbox);
+        mailbox_warm(mailbox);
         stub_execute(mailbox);
         if (mailbox->command == COMMAND_RESUME)
             break;

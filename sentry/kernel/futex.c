@@ -6,12 +6,19 @@
 /* A task has at most LINUX_FUTEX_WAITV_MAX waiters, and nearly always one. */
 #define FUTEX_BUCKETS 4096
 
-static struct list *bucket_of(struct mm_key key)
+struct bucket {
+    struct list waiters;
+    uint64_t searched_at; /* futex_searches, when someone last looked for a waiter here */
+};
+
+uint64_t futex_searches;
+
+static struct bucket *bucket_of(struct mm_key key)
 {
-    static struct list buckets[FUTEX_BUCKETS];
-    struct list *bucket = &buckets[hash_bytes(&key, sizeof(key), 0) % FUTEX_BUCKETS];
-    if (!bucket->next)
-        list_init(bucket);
+    static struct bucket buckets[FUTEX_BUCKETS];
+    struct bucket *bucket = &buckets[hash_bytes(&key, sizeof(key), 0) % FUTEX_BUCKETS];
+    if (!bucket->waiters.next)
+        list_init(&bucket->waiters);
     return bucket;
 }
 
@@ -41,14 +48,15 @@ int futex_expect(struct task *task, const struct futex *futex, uint32_t expected
 
 void futex_enqueue(struct futex_waiter *waiter)
 {
-    list_append(bucket_of(waiter->key), &waiter->link);
+    list_append(&bucket_of(waiter->key)->waiters, &waiter->link);
 }
 
 struct futex_waiter *futex_next(struct mm_key key, const struct futex_waiter *after)
 {
-    struct list *bucket = bucket_of(key);
-    for (struct list *link = after ? after->link.next : bucket->next; link != bucket;
-         link = link->next) {
+    struct bucket *bucket = bucket_of(key);
+    bucket->searched_at = ++futex_searches;
+    for (struct list *link = after ? after->link.next : bucket->waiters.next;
+         link != &bucket->waiters; link = link->next) {
         struct futex_waiter *waiter = container_of(link, struct futex_waiter, link);
         if (futex_same(waiter->key, key))
             return waiter;
@@ -83,9 +91,13 @@ int futex_sleep(struct futex_waiter *waiters, size_t count, int64_t deadline_ns)
 int futex_wait(struct task *task, const struct futex *futex, uint32_t expected, uint32_t bitset,
                int64_t deadline_ns)
 {
-    int err = futex_expect(task, futex, expected);
-    if (err < 0)
-        return err;
+    /* The word as it was when the call began will do, unless a wake may have been missed since. */
+    uint32_t value = 0;
+    bool quiet = bucket_of(futex->key)->searched_at <= task->futex.searches_at_resume;
+    int err = quiet ? guest_read(task, &value, futex->addr, sizeof(value))
+                    : futex_read(task, futex, &value);
+    if (err < 0 || value != expected)
+        return err < 0 ? err : -EAGAIN;
     struct futex_waiter waiter = {.key = futex->key, .task = task, .bitset = bitset};
     futex_enqueue(&waiter);
     return futex_sleep(&waiter, 1, deadline_ns);

@@ -7,8 +7,12 @@
 struct task_futex {
     guest_addr robust_list;
     guest_addr clear_child_tid;
-    int32_t pi_owner; /* the thread whose PI futex it waits for, or 0 */
+    int32_t pi_owner;            /* the thread whose PI futex it waits for, or 0 */
+    uint64_t searches_at_resume; /* futex_searches, when it last went back to guest code */
 };
+
+/* Counts the searches for a waiter to wake. */
+extern uint64_t futex_searches;
 
 /* Call at exit and exec while the task still has its memory: releases its robust and PI futexes,
  * then clears and wakes `clear_child_tid`. Blocks. */

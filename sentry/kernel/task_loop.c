@@ -60,6 +60,7 @@ void task_run(void *owner)
 
     while (likely(!task->signals.attention) || signal_deliver(task)) {
         struct platform_event event;
+        task->futex.searches_at_resume = futex_searches;
         mm_run(task, &event);
         if (unlikely(event.kind != PLATFORM_SYSCALL))
             serve_event(task, &event);

@@ -123,7 +123,8 @@ void mm_builder_place_heap(struct mm_builder *builder, uint64_t program_end)
 {
     struct mm_image *image = &builder->mm->image;
     uint64_t lowest = (program_end ? program_end : PROGRAM_BASE) + 2 * SMALL_HEAP_BYTES;
-    uint64_t boundary = ALIGN_UP(lowest + random_offset(builder, RANDOM_HEAP, GIB), HUGE_PAGE_BYTES);
+    uint64_t boundary =
+        ALIGN_UP(lowest + random_offset(builder, RANDOM_HEAP, GIB), HUGE_PAGE_BYTES);
     builder->mm->heap_end = image->start_brk = image->brk =
         boundary - SMALL_HEAP_BYTES - random_offset(builder, RANDOM_HEAP, SMALL_HEAP_BYTES / 4);
 }

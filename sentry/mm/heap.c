@@ -6,7 +6,8 @@
 static int map_heap(struct task *task, uint64_t start, uint64_t end, uint32_t flags)
 {
     struct mm *mm = task->mm;
-    struct vma vma = {.start = start, .end = end, .prot = PROT_RW, .flags = flags, .name = "[heap]"};
+    struct vma vma = {
+        .start = start, .end = end, .prot = PROT_RW, .flags = flags, .name = "[heap]"};
     if (start >= end)
         return 0;
     if (vmas_overlap(mm, start, end + PAGE_BYTES))

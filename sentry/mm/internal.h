@@ -60,7 +60,7 @@ struct mm {
     size_t vma_count;
     struct mm_totals totals;
     uint64_t map_top;     /* mappings are placed downward from here */
-    uint64_t heap_end; /* of what is mapped for the heap */
+    uint64_t heap_end;    /* of what is mapped for the heap */
     uint32_t lock_future; /* mlockall's flags, if they had MCL_FUTURE */
     struct mm_image image;
     bool frozen; /* no thread may run guest code until the lock is dropped */

@@ -219,6 +219,27 @@ class HostTree:
             script = "stat -c %u:%g private /usr/bin; echo more >>private; touch new; rm new"
             self.assertEqual(self.sh(script, "-u", user, *self.options()), f"{user}\n0:0\n")
 
+    def test_files_opened_during_a_scan_follow_the_host(self):
+        for index in range(100):
+            self.write(f"dir/file{index}", "old")
+        guest = self.converse("""
+            import mmap, os
+            fds = {name: os.open(f"dir/{name}", os.O_RDONLY) for name in os.listdir("dir")}
+            assert {os.pread(fd, 9, 1) for fd in fds.values()} == {b"ld"}
+            print("ready")
+            input()
+            gone = [fds.pop(f"file{index}") for index in range(50)]
+            assert {os.read(fd, 9) for fd in gone} == {b"old"}
+            assert {os.lseek(fd, 0, os.SEEK_END) for fd in gone} == {3}
+            maps = {mmap.mmap(fd, 0, prot=mmap.PROT_READ)[:] for fd in list(fds.values())[::2]}
+            print(maps, {os.read(fd, 9) for fd in fds.values()})
+        """)
+        for index in range(50):
+            os.unlink(self.project / f"dir/file{index}")
+            self.write(f"dir/file{index + 50}", "newer")
+        time.sleep(STALENESS)
+        self.assertEqual(self.resume(guest), "{b'newer'} {b'newer'}\n")
+
     def test_a_scan_needs_few_descriptors(self):
         for index in range(600):
             self.write(f"dir{index % 3}/file{index}", f"needle {index}\n")

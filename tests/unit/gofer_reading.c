@@ -27,6 +27,9 @@ static void assert_unreadable(const char *dir, const char *name)
     assert_int_equal(peer.fd_count, 0);
     ASK(OPEN_MANY, .path = dir, .data = name, .data_length = strlen(name) + 1);
     assert_int_equal(peer.fd_count, 0);
+    ASK(OPEN_MANY, .path = dir, .data = name, .data_length = strlen(name) + 1,
+        .head.flags = GOFER_AND_READ);
+    assert_null(peer_record_after(NULL));
 }
 
 static void assert_hidden(const char *dir, const char *name)

@@ -61,6 +61,7 @@ void host_cool(struct host_inode *inode)
     aging_remove(&warm, &inode->warm);
     if (inode->reader)
         host_fd_put(TAKE(inode->reader));
+    mem_free(TAKE(inode->bytes));
     if (inode->listing)
         host_listing_put(TAKE(inode->listing));
 }

@@ -22,7 +22,7 @@ static struct host_file *host_file_of(struct file *file)
 struct host_fd *host_any_descriptor(const struct host_inode *inode)
 {
     const struct host_file *file = list_first(&inode->files, struct host_file, link);
-    return file ? file->host : inode->reader;
+    return file && file->host ? file->host : inode->reader;
 }
 
 static enum host_pace pace_of(const struct file *file)
@@ -32,6 +32,26 @@ static enum host_pace pace_of(const struct file *file)
 
 #define FILE_CHANGE(file)                                                                          \
     HOST_CHANGE(host_inode_of((file)->inode), .inodes = {host_inode_of((file)->inode)})
+
+/* Gives a file that was opened on bytes read ahead a descriptor. Blocks. */
+static int need_descriptor(struct file *base)
+{
+    struct host_file *file = host_file_of(base);
+    struct host_inode *inode = host_inode_of(base->inode);
+    int err = file->host ? 0 : host_need_reader(inode);
+    if (err == 0 && !file->host)
+        file->host = host_fd_get(inode->reader);
+    return err;
+}
+
+/* Once the bytes are old, the host is asked. If it has lost the file meanwhile, they still serve.
+ */
+static bool reads_from_bytes(struct file *base)
+{
+    const struct host_file *file = host_file_of(base);
+    return !file->host &&
+           (file->bytes->valid_until_ns > host_monotonic_ns() || need_descriptor(base) < 0);
+}
 
 static int64_t transfer(struct file *file, struct file_io *io, bool writes)
 {
@@ -56,7 +76,13 @@ static int64_t transfer(struct file *file, struct file_io *io, bool writes)
 
 static int64_t host_file_read(UNUSED struct task *task, struct file *file, struct file_io *io)
 {
-    return transfer(file, io, false);
+    if (!reads_from_bytes(file))
+        return transfer(file, io, false);
+    const struct host_bytes *bytes = host_file_of(file)->bytes;
+    size_t start = MIN((uint64_t)io->offset, bytes->length);
+    int64_t count = guest_io_put(io->data, bytes->data + start, bytes->length - start);
+    io->offset += MAX(count, 0);
+    return count;
 }
 
 static int64_t host_file_write(UNUSED struct task *task, struct file *file, struct file_io *io)
@@ -72,7 +98,7 @@ static int64_t host_file_write(UNUSED struct task *task, struct file *file, stru
 
 static int64_t host_file_seek(struct task *task, struct file *file, int64_t offset, int whence)
 {
-    if (whence == LINUX_SEEK_SET || whence == LINUX_SEEK_CUR)
+    if (whence == LINUX_SEEK_SET || whence == LINUX_SEEK_CUR || reads_from_bytes(file))
         return file_seek(task, file, offset, whence);
     return HOST_CALL_PACED(pace_of(file), SYS_lseek, host_file_of(file)->host->fd, offset, whence);
 }
@@ -81,8 +107,9 @@ static int host_file_map(UNUSED struct task *task, struct file *file, struct fil
 {
     struct host_inode *inode = host_inode_of(file->inode);
     if (mapping->may_write || !file_writable(file)) {
-        mapping->host = host_fd_get(host_file_of(file)->host);
-        return 0;
+        int err = need_descriptor(file);
+        mapping->host = err < 0 ? NULL : host_fd_get(host_file_of(file)->host);
+        return err;
     }
     int err = host_need_reader(inode);
     if (err == 0)
@@ -215,7 +242,9 @@ static void host_file_release(struct file *base)
         if (inode->lock_target)
             drop_descriptor(TAKE(inode->lock_target), pace_of(base));
     }
-    drop_descriptor(file->host, pace_of(base));
+    if (file->host)
+        drop_descriptor(file->host, pace_of(base));
+    mem_free(file->bytes);
     mem_free(file);
 }
 
@@ -258,7 +287,12 @@ int host_open(UNUSED struct task *task, struct inode *base, uint32_t flags, stru
     if (inode_is_directory(base))
         return host_directory_open(inode, flags, out);
     AUTO(mem) struct host_file *file = MEM_NEW(struct host_file);
-    int err = file ? descriptor_for(inode, flags & LINUX_O_ACCMODE, &file->host) : -ENOMEM;
+    if (!file)
+        return -ENOMEM;
+    uint32_t access = flags & LINUX_O_ACCMODE;
+    if (access == LINUX_O_RDONLY)
+        file->bytes = host_take_bytes(inode);
+    int err = file->bytes ? 0 : descriptor_for(inode, access, &file->host);
     if (err < 0)
         return err;
     file_init(&file->file, &host_file_ops, base, flags);

@@ -41,6 +41,7 @@ struct host_inode {
     struct list warm;
     struct host_fd *reader;
     struct host_listing *listing;
+    struct host_bytes *bytes; /* read ahead, for the next open */
 
     struct list files;       /* open regular files, by host_file.link */
     struct host_fd *created; /* from its creation, for the open that follows */
@@ -72,10 +73,18 @@ struct host_listing {
     size_t next_to_open; /* where opening ahead goes on */
 };
 
+/* All of a small file at one moment. */
+struct host_bytes {
+    int64_t valid_until_ns;
+    size_t length;
+    char data[];
+};
+
 struct host_file {
     struct file file;
     struct list link;
-    struct host_fd *host;
+    struct host_fd *host;     /* NULL until `bytes` will not do */
+    struct host_bytes *bytes; /* only in a read-only tree */
 };
 
 extern const struct inode_ops host_inode_ops;
@@ -142,6 +151,8 @@ MUST_CHECK int64_t host_ask(struct host_inode *inode, struct host_inode *other_d
 /* lookup.c */
 
 int host_lookup(struct task *task, struct inode *base, struct lookup *lookup);
+/* Takes the file's bytes if they have been, or can now be, read ahead; else NULL. */
+struct host_bytes *host_take_bytes(struct host_inode *inode);
 /* Gives the inode a reader, if it has none. Blocks. */
 MUST_CHECK int host_need_reader(struct host_inode *inode);
 /* A current listing, as a new reference. Blocks. */

@@ -16,10 +16,15 @@
 /* For guessing a directory's entries from its size. */
 #define DIRECTORY_BYTES_PER_ENTRY 64
 #define OPEN_AHEAD_MIN 8
+#define WALKS_TO_OPEN 4
 
 static int64_t attr_credit = CREDIT_AT_START, open_credit;
 /* Whether anyone has wanted a file's attributes since the last listing that a guest read. */
 static bool attrs_were_wanted;
+
+/* Many programs look at a file and then open it. While that holds, a walk opens it at once. */
+static struct gofer_id last_walked;
+static unsigned walks_to_open;
 
 static void earn(int64_t *credit, int64_t amount)
 {
@@ -74,12 +79,26 @@ static size_t choose_files(struct host_inode *dir, size_t most, struct buffer *c
         const char *text = gofer_record_text(entry);
         const struct host_name *name = host_name_find(dir, text);
         const struct host_inode *known = name ? name->inode : NULL;
-        if (known && (known->reader || known->opened_ns >= listing->valid_until_ns - HOST_VALID_NS))
+        if (known && (known->reader || known->bytes ||
+                      known->opened_ns >= listing->valid_until_ns - HOST_VALID_NS))
             continue;
         buffer_append(chosen, text, strlen(text) + 1);
         count++;
     }
     return count;
+}
+
+static void keep_bytes(struct host_inode *file, const struct gofer_record *record, int64_t as_of_ns)
+{
+    const char *name = gofer_record_text(record);
+    size_t length = (size_t)gofer_record_attr(record)->size;
+    mem_free(file->bytes);
+    file->bytes = mem_alloc(sizeof(*file->bytes) + length);
+    if (!file->bytes)
+        return;
+    *file->bytes = (struct host_bytes){as_of_ns + HOST_VALID_NS, length};
+    memcpy(file->bytes->data, name + strlen(name) + 1, length);
+    host_keep_warm(file);
 }
 
 /* Call when a file in `dir` must be opened and has no reader. Does not block. */
@@ -97,7 +116,9 @@ static void open_ahead(struct host_inode *dir)
 
     GOFER_ANSWER(answer);
     struct gofer_query query = {
-        .request.op = GOFER_OPEN_MANY, .data = chosen.data, .data_length = chosen.length};
+        .request = {.op = GOFER_OPEN_MANY, .flags = hostfs_of(dir)->writable ? 0 : GOFER_AND_READ},
+        .data = chosen.data,
+        .data_length = chosen.length};
     if (!count || chosen.failed || host_ask(dir, NULL, &query, &answer) < 0)
         return;
     int *fd = answer.fds;
@@ -106,19 +127,36 @@ static void open_ahead(struct host_inode *dir)
         if (host_intern_child(dir, gofer_record_text(record), gofer_record_attr(record),
                               answer.as_of_ns, &file) < 0)
             return;
-        host_keep_reader(file, fd_take(fd++));
+        if (record->has_bytes)
+            keep_bytes(file, record, answer.as_of_ns);
+        else
+            host_keep_reader(file, fd_take(fd++));
         file->reader_foreseen = true;
     }
+}
+
+struct host_bytes *host_take_bytes(struct host_inode *inode)
+{
+    host_cache_trim();
+    if (!inode->reader && !inode->bytes && host_first_name(inode)) {
+        struct host_inode *dir = host_first_name(inode)->dir;
+        AUTO(inode) UNUSED struct inode *held = inode_get(&dir->inode);
+        open_ahead(dir);
+    }
+    AUTO(mem) struct host_bytes *bytes = TAKE(inode->bytes);
+    int64_t now = host_monotonic_ns();
+    if (!bytes || inode->reader || bytes->valid_until_ns <= now)
+        return NULL;
+    note_use(&inode->reader_foreseen, &open_credit);
+    inode->opened_ns = now;
+    return TAKE(bytes);
 }
 
 int host_need_reader(struct host_inode *inode)
 {
     host_cache_trim();
-    if (!inode->reader && host_first_name(inode)) {
-        struct host_inode *dir = host_first_name(inode)->dir;
-        AUTO(inode) UNUSED struct inode *held = inode_get(&dir->inode);
-        open_ahead(dir);
-    }
+    if (inode->id.ino == last_walked.ino && inode->id.dev == last_walked.dev)
+        walks_to_open = WALKS_TO_OPEN;
     if (!inode->reader) {
         GOFER_ANSWER(answer);
         struct gofer_query query = {.request = {.op = GOFER_OPEN, .mode = LINUX_O_RDONLY}};
@@ -214,7 +252,9 @@ static int take_in_walk(struct host_inode *dir, char *path, int result, struct g
 static int walk(struct host_inode *dir, struct lookup *lookup)
 {
     char path[LINUX_PATH_MAX];
-    bool opens = join_components(lookup, path) && lookup->will_open;
+    bool guesses =
+        !lookup->will_open && walks_to_open && !hostfs_of(dir)->writable && !host_is_slow(dir);
+    bool opens = join_components(lookup, path) && (lookup->will_open || guesses);
     char *slow_step = find_slow_step(dir, path);
     if (slow_step && slow_step != path) {
         slow_step[-1] = '\0';
@@ -227,6 +267,13 @@ static int walk(struct host_inode *dir, struct lookup *lookup)
     int result = (int)host_ask(dir, NULL, &query, &answer);
     if (result == -ESTALE)
         return give(lookup, NULL, 0);
+    if (!lookup->will_open) {
+        walks_to_open -= guesses && answer.fd_count;
+        for (const struct gofer_record *record = NULL; gofer_answer_next(&answer, &record);) {
+            if (record->type == LINUX_S_IFREG)
+                last_walked = gofer_record_attr(record)->id;
+        }
+    }
     result = take_in_walk(dir, path, result, &answer);
 
     const struct host_name *name = host_name_find(dir, lookup->name);
