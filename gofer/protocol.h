@@ -41,6 +41,9 @@ enum gofer_op {
      * descriptor, for each of them that is a file and may be read. With GOFER_AND_READ, a small
      * file may come with its bytes in place of a descriptor. */
     GOFER_OPEN_MANY,
+    /* `data` is the same. Gives a record for each name, with attributes, or without if it does not
+     * exist. It leaves out those that cannot be told. */
+    GOFER_STAT_MANY,
     GOFER_GET_XATTR,  /* gives the value of `name` as data */
     GOFER_LIST_XATTR, /* gives the names as data */
     GOFER_USAGE,      /* gives a struct gofer_usage as data */

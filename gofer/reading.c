@@ -140,7 +140,7 @@ static void add_opened(struct call *call, const char *name)
         reply_add_fd(call, fd_take(&fd));
 }
 
-int64_t serve_open_many(struct call *call)
+static int for_each_name(struct call *call, void (*add)(struct call *call, const char *name))
 {
     const char *end = call->data + call->data_length;
     if (call->data_length && end[-1] != '\0')
@@ -149,9 +149,29 @@ int64_t serve_open_many(struct call *call)
     for (const char *name = call->data; name < end; name += strlen(name) + 1) {
         if (count++ == GOFER_OPEN_MANY_MAX)
             return -EPROTO;
-        add_opened(call, name);
+        add(call, name);
     }
     return 0;
+}
+
+int64_t serve_open_many(struct call *call)
+{
+    return for_each_name(call, add_opened);
+}
+
+static void add_status(struct call *call, const char *name)
+{
+    AUTO(node) struct node child = {0};
+    int err = node_peek(&call->node, name, &child);
+    if (err == 0)
+        reply_add_node(call, &child, name);
+    else if (err == -ENOENT)
+        reply_add_entry(call, 0, 0, name);
+}
+
+int64_t serve_stat_many(struct call *call)
+{
+    return for_each_name(call, add_status);
 }
 
 int64_t serve_usage(struct call *call)

@@ -32,6 +32,7 @@ static const struct {
     [GOFER_LIST] = {serve_list, NEED_FILE},
     [GOFER_OPEN] = {serve_open, NEED_FILE},
     [GOFER_OPEN_MANY] = {serve_open_many, NEED_FILE},
+    [GOFER_STAT_MANY] = {serve_stat_many, NEED_FILE},
     [GOFER_GET_XATTR] = {serve_get_xattr, NEED_FILE},
     [GOFER_LIST_XATTR] = {serve_list_xattr, NEED_FILE},
     [GOFER_USAGE] = {serve_usage, NEED_FILE},

@@ -46,6 +46,7 @@ int64_t serve_walk(struct call *call);
 int64_t serve_list(struct call *call);
 int64_t serve_open(struct call *call);
 int64_t serve_open_many(struct call *call);
+int64_t serve_stat_many(struct call *call);
 int64_t serve_usage(struct call *call);
 
 int64_t serve_may_change(struct call *call);

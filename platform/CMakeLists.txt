@@ -1,4 +1,4 @@
-add_executable(stockade-stub stub/entry.S stub/boot.c stub/commands.c stub/handoff.c stub/thread.c
+add_executable(stockade-stub stub/entry.S stub/answers.c stub/boot.c stub/commands.c stub/handoff.c stub/thread.c
                stub/trap.c ../abi/syscall_args.c)
 # These replace the project's options: the stub has no libc, no thread pointer and no FPU.
 set_target_properties(stockade-stub PROPERTIES

@@ -104,11 +104,19 @@ unsigned platform_cpu(const struct platform_thread *thread);
 
 /* What a thread needs to run rewritten sites, and the calls that it may answer by itself there. */
 struct platform_shortcuts {
-    uint32_t has_sites, knows_ids;
+    uint32_t has_sites, may_answer;
     uint32_t pid, tid, uid, euid, gid, egid;
 };
 void platform_set_shortcuts(struct platform_thread *thread,
                             const struct platform_shortcuts *shortcuts);
+
+/* realpath asks readlink about the same directories again and again, so a thread that may answer
+ * calls can also remember the answer. An offer holds for `valid_ns`, and only until the epoch that
+ * was read before the lookup has passed. Call platform_paths_changed whenever some absolute path
+ * may have stopped leading to a directory for some thread. */
+uint32_t platform_paths_epoch(void);
+void platform_paths_changed(void);
+void platform_offer_directory(struct platform_thread *thread, uint32_t epoch, int64_t valid_ns);
 
 /* Runs guest code, and blocks until the next event. */
 void platform_run(struct platform_thread *thread, struct platform_event *event);

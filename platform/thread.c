@@ -269,13 +269,6 @@ void platform_recall(struct platform_thread *thread)
     mutex_unlock(thread_claim(thread));
 }
 
-void platform_set_shortcuts(struct platform_thread *thread,
-                            const struct platform_shortcuts *shortcuts)
-{
-    if (memcmp(&thread->shortcuts, shortcuts, sizeof(*shortcuts)) != 0)
-        thread->mailbox->shortcuts = thread->shortcuts = *shortcuts;
-}
-
 bool platform_alive(const struct platform_thread *thread)
 {
     return !thread->dead;

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/user.h>
 #include <ucontext.h>
@@ -105,6 +106,44 @@ TEST_IN_CHILD(a_child_has_its_own_ids_at_a_hot_site)
     drop_root();
     uid_t real, effective, saved;
     CHECK(getresuid(&real, &effective, &saved) == 0 && geteuid() == effective);
+}
+
+static void check_no_link(const char *path)
+{
+    char target[8];
+    for (int i = 0; i < HOT; i++)
+        CHECK_FAILS(readlink(path, target, sizeof(target)), EINVAL);
+}
+
+TEST_IN_CHILD(a_hot_readlink_sees_each_change_at_once)
+{
+    char top[] = "/tmp/hot-XXXXXX", path[64], target[8];
+    drop_root();
+    CHECK(mkdtemp(top) && chdir(top) == 0 && mkdir("a", 0700) == 0 && mkdir("a/b", 0700) == 0);
+    (void)snprintf(path, sizeof(path), "%s/a/b", top);
+
+    check_no_link(path);
+    CHECK(chmod("a", 0) == 0);
+    CHECK_FAILS(readlink(path, target, sizeof(target)), EACCES);
+    CHECK(chmod("a", 0700) == 0);
+
+    check_no_link(path);
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(rename("a", "c"));
+    CHECK(wait_status(pid) == 0);
+    CHECK_FAILS(readlink(path, target, sizeof(target)), ENOENT);
+
+    CHECK(symlink("c", "a") == 0);
+    check_no_link(path);
+    CHECK(unlink("a") == 0);
+    CHECK_FAILS(readlink(path, target, sizeof(target)), ENOENT);
+
+    CHECK(rename("c", "a") == 0);
+    check_no_link(path);
+    CHECK(rmdir(path) == 0 && symlink("far", path) == 0);
+    CHECK(readlink(path, target, sizeof(target)) == 3);
+    CHECK(unlink(path) == 0 && rmdir("a") == 0 && rmdir(top) == 0);
 }
 
 static unsigned char *interrupted_at(const void *context)
@@ -266,6 +305,7 @@ int main(void)
         cmocka_unit_test(a_branch_before_the_call_still_reads_its_operand),
         cmocka_unit_test(threads_run_through_a_site_as_it_turns_hot),
         cmocka_unit_test(a_child_has_its_own_ids_at_a_hot_site),
+        cmocka_unit_test(a_hot_readlink_sees_each_change_at_once),
         cmocka_unit_test(a_signal_always_finds_the_thread_in_its_own_code),
         cmocka_unit_test(a_fault_just_before_the_call_has_its_true_address),
         cmocka_unit_test(a_program_can_single_step_itself_through_a_hot_site),

@@ -87,6 +87,14 @@ struct stub_settings {
     uint64_t fpu_features; /* 0 without XSAVE */
 };
 
+/* A path that readlink would refuse with EINVAL, for `ticks` from `since`, during one epoch. */
+struct known_directory {
+    uint64_t since, ticks;
+    uint32_t epoch;
+    char path[108];
+};
+#define KNOWN_DIRECTORIES 31
+
 struct mailbox {
     /* A call that only changes rax is answered within the first cache line. */
     _Atomic uint32_t turn;
@@ -116,11 +124,18 @@ struct mailbox {
         uint64_t token; /* the child inherits it, which proves whose child a pid is */
         uint32_t slot;
     } birth;
+    struct {
+        bool offered, table_ready;
+        uint8_t awaited; /* 1 + the place that the pending path would take, or 0 */
+        uint32_t epoch;
+        uint64_t ticks;
+    } directory;                         /* the path of this readlink may go into `directories` */
     int64_t usage[18];                   /* a struct rusage */
     uint64_t host_fs_base, host_gs_base; /* the stub's own note of what the host has */
     struct stub_op ops[PLATFORM_OPS_MAX];
     _Alignas(64) uint8_t data[MAILBOX_DATA_BYTES];
     _Alignas(64) uint8_t fpu[MAILBOX_FPU_BYTES];
+    struct known_directory directories[KNOWN_DIRECTORIES + 1]; /* the stub's; the last is pending */
     uint8_t resident[PLATFORM_RESIDENT_MAX];
 };
 
@@ -154,6 +169,7 @@ struct doorbell {
     _Alignas(64) _Atomic uint64_t rung;    /* some thread with this bell has posted */
     _Alignas(64) _Atomic uint32_t spinner; /* 1 + the worker that polls on a spare core, or 0 */
     _Atomic uint32_t first_worker;         /* serves CPUs whose own worker is absent */
+    _Atomic uint32_t paths_epoch;          /* see platform_paths_changed */
     _Atomic bool crowded[WORKERS_MAX];     /* yielding there gives the core away for too long */
     _Alignas(64) _Atomic uint32_t workers[WORKERS_MAX]; /* futexes */
 };

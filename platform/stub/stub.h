@@ -60,6 +60,10 @@ void stub_load_fpu(const void *image);
 void stub_save_fpu(void *image);
 void stub_save_segments(struct mailbox *mailbox);
 void stub_load_segments(struct mailbox *mailbox);
+/* answers.c */
+/* Sets rax, if the call at a rewritten site needs no sentry. */
+bool stub_answer(struct mailbox *mailbox);
+void stub_take_offer(struct mailbox *mailbox);
 /* handoff.c */
 void stub_post(struct mailbox *mailbox);
 void stub_await_command(struct mailbox *mailbox);

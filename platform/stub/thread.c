@@ -40,6 +40,7 @@ static _Noreturn void obey(struct mailbox *mailbox)
         stub_post(mailbox);
     }
     mailbox->regs.rax = (uint64_t)mailbox->result;
+    stub_take_offer(mailbox);
     stub_load_segments(mailbox);
     stub_resume(mailbox);
 }

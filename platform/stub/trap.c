@@ -99,37 +99,14 @@ static _Noreturn void report_syscall(struct mailbox *mailbox)
     stub_report(mailbox);
 }
 
-static const uint32_t *known_answer(const struct platform_shortcuts *shortcuts, int number)
-{
-    switch (shortcuts->knows_ids ? number : -1) {
-    case SYS_getpid:
-        return &shortcuts->pid;
-    case SYS_gettid:
-        return &shortcuts->tid;
-    case SYS_getuid:
-        return &shortcuts->uid;
-    case SYS_geteuid:
-        return &shortcuts->euid;
-    case SYS_getgid:
-        return &shortcuts->gid;
-    case SYS_getegid:
-        return &shortcuts->egid;
-    default:
-        return NULL;
-    }
-}
-
 void stub_on_site(struct mailbox *mailbox)
 {
     struct linux_regs *regs = &mailbox->regs;
     if (unlikely(regs->eflags & LINUX_EFLAGS_AC))
         __builtin_ia32_writeeflags_u64(LINUX_EFLAGS_FIXED);
     regs->cs = LINUX_USER_CS;
-    const uint32_t *answer = known_answer(&mailbox->shortcuts, (int)regs->rax);
-    if (answer) {
-        regs->rax = *answer;
+    if (mailbox->shortcuts.may_answer && stub_answer(mailbox))
         stub_resume(mailbox);
-    }
     regs->orig_rax = (uint64_t)(int)regs->rax;
     stub_save_segments(mailbox);
     mailbox->event = EVENT_SYSCALL;

@@ -105,8 +105,10 @@ static bool same_privilege(const struct cred *a, const struct cred *b)
 void cred_install(struct task *task, struct cred *cred)
 {
     AUTO(cred) struct cred *old = task->cred;
-    if (!same_privilege(cred, old))
+    if (!same_privilege(cred, old)) {
         platform_separate_users();
+        platform_paths_changed();
+    }
     if (!same_identity(cred, old) || (cred->cap_permitted & ~old->cap_permitted)) {
         if (task->mm)
             mm_image(task->mm)->dumpable = 0;

@@ -33,7 +33,7 @@ static void offer_shortcuts(const struct task *task)
     if (patches_active(task->mm))
         shortcuts = (struct platform_shortcuts){
             .has_sites = true,
-            .knows_ids = !task->trace.tracer && !task->seccomp.mode && !sandbox_config()->strace,
+            .may_answer = !task->trace.tracer && !task->seccomp.mode && !sandbox_config()->strace,
             .pid = (uint32_t)task->process->pid,
             .tid = (uint32_t)task->tid,
             .uid = task->cred->uid,

@@ -82,12 +82,16 @@ static int64_t readlink_at(struct task *task, int dirfd, guest_addr addr, guest_
         return -EINVAL;
     char name[LINUX_PATH_MAX];
     AUTO(path) struct path path = {0};
+    uint32_t epoch = platform_paths_epoch();
+    int64_t valid_until_ns = 0;
     int err = guest_read_path(task, name, addr);
     if (err == 0)
-        err = vfs_resolve(task, dirfd, name, AT_LOOKUP_FLAGS, &path);
+        err = vfs_resolve_timed(task, dirfd, name, AT_LOOKUP_FLAGS, &path, &valid_until_ns);
     if (err < 0)
         return err;
     struct inode *inode = path_inode(&path);
+    if (name[0] == '/' && inode_is_directory(inode))
+        platform_offer_directory(task->thread, epoch, valid_until_ns - host_monotonic_ns());
     if (inode_type(inode) != LINUX_S_IFLNK || !inode->ops->readlink)
         return name[0] ? -EINVAL : -ENOENT;
 

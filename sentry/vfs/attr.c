@@ -53,6 +53,8 @@ static int apply(struct task *task, const struct path *path, struct file *file, 
     if (!inode->ops->setattr)
         return fields == ATTR_SIZE ? 0 : -EPERM; /* A generated file has no size to lose. */
     int err = inode->ops->setattr(task, inode, file, fields, attr);
+    if (inode_type(inode) != LINUX_S_IFREG)
+        platform_paths_changed();
     if (err == 0 && fields)
         notify_path(path, events_for(fields));
     return err;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "platform/platform.h"
 #include "sentry/vfs/notify.h"
 
 /* How many of the oldest dentries one insertion may look at for eviction. */
@@ -251,8 +252,16 @@ void dentry_created(struct dentry *negative, struct inode *inode)
     set_inode(negative, inode);
 }
 
+/* Only directories and links can lie on the way to a directory. */
+static void note_name_lost(const struct dentry *dentry)
+{
+    if (dentry->inode && inode_type(dentry->inode) != LINUX_S_IFREG)
+        platform_paths_changed();
+}
+
 void dentry_removed(struct dentry *dentry)
 {
+    note_name_lost(dentry);
     dentry->removed = true;
     dentry_put(leave(dentry));
     /* A directory may still have negative children, which would keep it. */
@@ -262,6 +271,8 @@ void dentry_removed(struct dentry *dentry)
 
 void dentry_renamed(struct dentry *moved, struct dentry *target, bool exchange)
 {
+    note_name_lost(moved);
+    note_name_lost(target);
     struct dentry *stale[4] = {0};
     AUTO(dentry) struct dentry *old_dir = dentry_get(moved->parent);
     char old_name[LINUX_NAME_MAX + 1];

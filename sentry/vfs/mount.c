@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "platform/platform.h"
 #include "sentry/vfs/notify.h"
 
 static struct list attached = LIST_INITIALIZER(attached);
@@ -80,6 +81,7 @@ static void cover(struct mount *mount, const struct path *where)
     mount->point = path_get(&top);
     mount->next_on_point = top.dentry->mounts;
     top.dentry->mounts = mount;
+    platform_paths_changed();
 }
 
 /* Takes the mount off its point, which it still holds. */
@@ -89,6 +91,7 @@ static void uncover(struct mount *mount)
     while (*link != mount)
         link = &(*link)->next_on_point;
     *link = mount->next_on_point;
+    platform_paths_changed();
 }
 
 static int check_point(const struct path *where, const struct dentry *root)
@@ -298,6 +301,7 @@ int mount_change_flags(const struct path *path, uint32_t flags)
     if (whole_filesystem)
         filesystem_of(mount)->read_only = read_only;
     mount->flags = (flags & MOUNT_FLAGS) | mount->locked_flags;
+    platform_paths_changed();
     return 0;
 }
 

@@ -149,6 +149,7 @@ int vfs_chroot(struct task *task, const struct path *path)
         return err;
     if (!cred_capable(task->cred, LINUX_CAP_SYS_CHROOT))
         return -EPERM;
+    platform_paths_changed();
     path_assign(&task->fs->root, path);
     return 0;
 }

@@ -54,6 +54,7 @@ int walk_start(struct walk *walk, struct task *task, int dirfd, const char *name
     walk->task = task;
     walk->cred = task->cred;
     walk->flags = flags;
+    walk->valid_until_ns = DEADLINE_NEVER;
     walk->rest = skip_slashes(name);
     if (flags & WALK_UNCACHED)
         walk->clock.now_ns = CACHE_ALL_EXPIRED;
@@ -80,9 +81,10 @@ void walk_cleanup(struct walk *walk)
 
 static int refresh(struct walk *walk, struct inode *inode)
 {
-    if (!cache_expired(&walk->clock, inode->attr_valid_until_ns) || !inode->ops->refresh)
-        return 0;
-    return inode->ops->refresh(walk->task, inode);
+    bool expired = cache_expired(&walk->clock, inode->attr_valid_until_ns) && inode->ops->refresh;
+    int err = expired ? inode->ops->refresh(walk->task, inode) : 0;
+    walk->valid_until_ns = MIN(walk->valid_until_ns, inode->attr_valid_until_ns);
+    return err;
 }
 
 static int check_search(struct walk *walk)
@@ -225,6 +227,8 @@ static int step(struct walk *walk, bool follow)
         return err;
     if (!child->inode)
         return -ENOENT;
+    if (!child->mounts)
+        walk->valid_until_ns = MIN(walk->valid_until_ns, child->valid_until_ns);
 
     struct path place = path_uppermost((struct path){walk->at.mount, child});
     if (unlikely(follow && inode_type(place.dentry->inode) == LINUX_S_IFLNK)) {
@@ -292,12 +296,20 @@ int walk_to_end(struct walk *walk)
 
 int vfs_resolve(struct task *task, int dirfd, const char *name, int at_flags, struct path *out)
 {
+    int64_t valid_until_ns;
+    return vfs_resolve_timed(task, dirfd, name, at_flags, out, &valid_until_ns);
+}
+
+int vfs_resolve_timed(struct task *task, int dirfd, const char *name, int at_flags,
+                      struct path *out, int64_t *valid_until_ns)
+{
     AUTO(walk) struct walk walk;
     int err = walk_start(&walk, task, dirfd, name, walk_flags_from_at(at_flags));
     if (err == 0)
         err = walk_to_end(&walk);
     if (err < 0)
         return err;
+    *valid_until_ns = walk.valid_until_ns;
     *out = walk.at;
     walk.at = (struct path){0};
     return 0;

@@ -36,6 +36,7 @@ struct walk {
     const char *rest;      /* what follows the current component, without leading slashes */
     struct buffer spliced; /* holds `rest` once a link has been followed */
     int links;
+    int64_t valid_until_ns; /* of the cached answer that expires first, among those it rests on */
 
     /* The current component, which is still to be looked up in `at`. */
     enum component kind;

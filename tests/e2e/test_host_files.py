@@ -240,6 +240,25 @@ class HostTree:
         time.sleep(STALENESS)
         self.assertEqual(self.resume(guest), "{b'newer'} {b'newer'}\n")
 
+    def test_a_directory_that_was_asked_about_often_follows_the_host(self):
+        self.mkdir("dir")
+        guest = self.converse("""
+            import os
+            path = os.path.abspath("dir")
+            for _ in range(200):
+                try:
+                    print(os.readlink(path))
+                except OSError:
+                    pass
+            print("ready")
+            input()
+            print(os.readlink(path))
+        """)
+        os.rmdir(self.project / "dir")
+        os.symlink("far", self.project / "dir")
+        time.sleep(STALENESS)
+        self.assertEqual(self.resume(guest), "far\n")
+
     def test_a_scan_needs_few_descriptors(self):
         for index in range(600):
             self.write(f"dir{index % 3}/file{index}", f"needle {index}\n")

@@ -37,6 +37,8 @@ static void assert_hidden(const char *dir, const char *name)
     assert_unreadable(dir, name);
     assert_refused(ASK(WALK, .path = dir, .name = name), ENOENT);
     assert_false(is_listed(dir, name));
+    ASK(STAT_MANY, .path = dir, .data = name, .data_length = strlen(name) + 1);
+    assert_true(!peer_record_after(NULL) || !peer_record_after(NULL)->has_attr);
 }
 
 TEST(a_walk_describes_each_step_and_opens_the_file)

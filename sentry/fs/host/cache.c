@@ -301,6 +301,7 @@ void host_inode_release(struct inode *base)
             inode_put(&name_free(host_first_name(inode))->inode);
         if (inode->created)
             host_fd_put(inode->created);
+        buffer_cleanup(&inode->used_names);
         mem_free(inode->target);
         mem_free(inode);
     }

@@ -50,7 +50,9 @@ struct host_inode {
 
     int64_t complete_until_ns; /* until then, a name that is not cached does not exist */
     unsigned misses;           /* lookups in it that needed the gofer, since it was listed */
-    int64_t opened_ns;         /* when it was last opened for reading */
+    struct buffer used_names;  /* looked up in it since they were last renewed, each with its NUL */
+    unsigned used_count;
+    int64_t opened_ns;                   /* when it was last opened for reading */
     bool attr_foreseen, reader_foreseen; /* fetched ahead, and not used yet */
 };
 

@@ -295,16 +295,58 @@ static void look_ahead(struct host_inode *dir, bool will_open)
         IGNORE(list_afresh(dir, true));
 }
 
+/* A name that has expired and is wanted again is seldom alone: a build reads the same headers over
+ * and over. So all the names that were in use are renewed with it. Does not block. */
+static void renew_used_names(struct host_inode *dir)
+{
+    AUTO(buffer) struct buffer names = dir->used_names;
+    dir->used_names = (struct buffer){0};
+    dir->used_count = 0;
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {
+        .request.op = GOFER_STAT_MANY, .data = names.data, .data_length = names.length};
+    if (names.failed || host_ask(dir, NULL, &query, &answer) < 0)
+        return;
+    for (const struct gofer_record *record = NULL; gofer_answer_next(&answer, &record);) {
+        const char *name = gofer_record_text(record);
+        struct host_inode *child;
+        IGNORE(record->has_attr ? host_intern_child(dir, name, gofer_record_attr(record),
+                                                    answer.as_of_ns, &child)
+                                : host_name_set(dir, name, NULL, answer.as_of_ns));
+    }
+}
+
+static bool was_used(const struct host_inode *dir, const char *name)
+{
+    const struct buffer *names = &dir->used_names;
+    for (size_t at = 0; at < names->length; at += strlen(names->data + at) + 1) {
+        if (strcmp(names->data + at, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int look_further(struct host_inode *dir, struct lookup *lookup)
+{
+    host_cache_trim();
+    if (dir->used_count > 1 && was_used(dir, lookup->name) && !host_is_slow(dir) &&
+        !dir->holds_slow_mount)
+        renew_used_names(dir);
+    else if (!*lookup->rest)
+        look_ahead(dir, lookup->will_open);
+    int result = look_in_cache(dir, lookup);
+    return result == -EAGAIN ? walk(dir, lookup) : result;
+}
+
 int host_lookup(UNUSED struct task *task, struct inode *base, struct lookup *lookup)
 {
     struct host_inode *dir = host_inode_of(base);
     int result = look_in_cache(dir, lookup);
-    if (result != -EAGAIN)
-        return result;
-    host_cache_trim();
-    if (!*lookup->rest) {
-        look_ahead(dir, lookup->will_open);
-        result = look_in_cache(dir, lookup);
+    if (result == -EAGAIN)
+        result = look_further(dir, lookup);
+    if (dir->used_count < GOFER_OPEN_MANY_MAX) {
+        buffer_append(&dir->used_names, lookup->name, strlen(lookup->name) + 1);
+        dir->used_count++;
     }
-    return result == -EAGAIN ? walk(dir, lookup) : result;
+    return result;
 }

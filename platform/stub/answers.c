@@ -1,0 +1,87 @@
+/* The calls that the stub answers by itself, from what the sentry has told it. A guest that tampers
+ * with this lies only to itself. */
+#include "platform/stub/stub.h"
+
+#define HASH_FACTOR 16777619
+
+static const uint32_t *known_id(const struct platform_shortcuts *shortcuts, int number)
+{
+    switch (number) {
+    case SYS_getpid:
+        return &shortcuts->pid;
+    case SYS_gettid:
+        return &shortcuts->tid;
+    case SYS_getuid:
+        return &shortcuts->uid;
+    case SYS_geteuid:
+        return &shortcuts->euid;
+    case SYS_getgid:
+        return &shortcuts->gid;
+    case SYS_getegid:
+        return &shortcuts->egid;
+    default:
+        return NULL;
+    }
+}
+
+/* Copies readlink's path into `wanted`, and returns its place in the table; or NULL. */
+static struct known_directory *place_for_path(struct mailbox *mailbox,
+                                              struct known_directory *wanted)
+{
+    int64_t size =
+        stub_copy_string(wanted->path, (const char *)mailbox->regs.rdi, sizeof(wanted->path));
+    if (size <= 0 || wanted->path[size - 1] != '\0')
+        return NULL;
+    uint32_t hash = 0;
+    for (int64_t i = 0; i < size; i++)
+        hash = (hash ^ (uint8_t)wanted->path[i]) * HASH_FACTOR;
+    return &mailbox->directories[(hash >> 16) % KNOWN_DIRECTORIES];
+}
+
+static bool names_known_directory(struct mailbox *mailbox)
+{
+    struct known_directory *wanted = &mailbox->directories[KNOWN_DIRECTORIES];
+    const struct known_directory *known = place_for_path(mailbox, wanted);
+    mailbox->directory.awaited = known ? (uint8_t)(known - mailbox->directories + 1) : 0;
+    wanted->since = cpu_ticks();
+    if (!known || !mailbox->directory.table_ready || wanted->since - known->since >= known->ticks ||
+        known->epoch != stub.doorbell->paths_epoch)
+        return false;
+    for (size_t i = 0; known->path[i] == wanted->path[i]; i++) {
+        if (!known->path[i]) {
+            mailbox->directory.awaited = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+void stub_take_offer(struct mailbox *mailbox)
+{
+    size_t awaited = mailbox->directory.awaited;
+    bool offered = mailbox->directory.offered;
+    if (awaited || offered)
+        mailbox->directory.awaited = mailbox->directory.offered = 0;
+    if (!awaited || !offered)
+        return;
+    for (size_t i = 0; i < KNOWN_DIRECTORIES && !mailbox->directory.table_ready; i++)
+        mailbox->directories[i].ticks = 0;
+    mailbox->directory.table_ready = true;
+    struct known_directory *known = &mailbox->directories[awaited - 1];
+    stub_copy(known, &mailbox->directories[KNOWN_DIRECTORIES], sizeof(*known));
+    known->epoch = mailbox->directory.epoch;
+    known->ticks = mailbox->directory.ticks;
+}
+
+bool stub_answer(struct mailbox *mailbox)
+{
+    struct linux_regs *regs = &mailbox->regs;
+    const uint32_t *id = known_id(&mailbox->shortcuts, (int)regs->rax);
+    if (id)
+        regs->rax = *id;
+    else if ((int)regs->rax == SYS_readlink && names_known_directory(mailbox))
+        regs->rax = (uint64_t)-EINVAL;
+    else
+        return false;
+    return true;
+}
