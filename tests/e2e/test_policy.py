@@ -140,7 +140,7 @@ class HiddenAndProtected(SandboxTest):
         self.write(".git/index", "")
         script = "for name in config index; do test -w $0/.git/$name && echo $name; done"
         options = ["--write", ".", "-v", f"{self.project}:/copy:cow"]
-        for top in ("/copy",):
+        for top in (".", "/copy"):
             with self.subTest(top):
                 result = self.sandbox(*options, "sh", "-c", script, top)
                 self.assertEqual(self.succeed(result), "index\n")

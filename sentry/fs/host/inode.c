@@ -257,6 +257,7 @@ const struct inode_ops host_inode_ops = {
     .setxattr = host_setxattr,
     .listxattr = host_listxattr,
     .watch = host_watch,
+    .may_change = hostfs_may_change,
     .release = host_inode_release,
 };
 
