@@ -95,6 +95,7 @@ static bool start_sentry(void)
         .fds = {log, log, log, [SENTRY_FD_CONTROL] = control, [SENTRY_FD_PIDFDS] = pidfds},
         .fd_count = SENTRY_FD_COUNT,
         .in_namespaces = true,
+        .runs_beside = true,
         .dies_with_parent = true,
     };
     pid_t pid = spawn_program(&spawn);

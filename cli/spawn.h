@@ -14,6 +14,7 @@ struct spawn {
     int fd_count;
     /* As pid 1 of new user and pid namespaces, with the capabilities to make the other kinds. */
     bool in_namespaces;
+    bool runs_beside; /* starts on another CPU than ours */
     bool dies_with_parent;
 };
 

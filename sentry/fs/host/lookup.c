@@ -10,7 +10,7 @@
 #include "sentry/fs/host/hostfs.h"
 
 #define CREDIT_MAX 8192
-#define CREDIT_AT_START 128
+#define CREDIT_AT_START 48
 #define CREDIT_PER_MISS 1
 #define CREDIT_PER_HIT 4
 /* For guessing a directory's entries from its size. */
