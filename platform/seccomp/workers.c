@@ -24,8 +24,8 @@
 /* A spinner offers its core to others this often. */
 #define SPIN_SLICE_TICKS (12 * CPU_TICKS_PER_US)
 /* This many calls in a row, each this soon after the last, are worth a spare core. */
-#define STREAK_CALLS 12
-#define STREAK_GAP_TICKS (60 * CPU_TICKS_PER_US)
+#define STREAK_CALLS 6
+#define STREAK_GAP_TICKS (150 * CPU_TICKS_PER_US)
 #define BACKOFF_MIN_TICKS (2000 * CPU_TICKS_PER_US)
 #define BACKOFF_MAX_TICKS (256 * BACKOFF_MIN_TICKS)
 

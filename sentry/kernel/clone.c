@@ -74,6 +74,8 @@ static int copy_resources(struct task *task, struct task *child, uint64_t flags)
         return err;
 
     uint64_t broadcasts = task->process->signals.broadcasts;
+    if (!(flags & LINUX_CLONE_THREAD))
+        platform_expect_spawn(); /* Most new processes go on to exec. */
     err = mm_clone(task, child, flags & LINUX_CLONE_VM);
     if (err < 0)
         return err;

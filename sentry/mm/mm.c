@@ -108,8 +108,6 @@ int mm_clone(struct task *task, struct task *child, bool share)
     if (!mm)
         return -ENOMEM;
     AUTO(mutex) UNUSED struct mutex *until_it_has_a_thread = share ? NULL : mutex_locked(&mm->lock);
-    if (!share)
-        platform_expect_spawn();
     int err = platform_clone(task->thread, share, &child->thread);
     if (err < 0)
         return err == -ESRCH ? -EAGAIN : err;
