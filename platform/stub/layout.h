@@ -28,7 +28,6 @@
 #define AT_RDX REG_AT(12)
 #define AT_RSI REG_AT(13)
 #define AT_RDI REG_AT(14)
-#define AT_ORIG_RAX REG_AT(15)
 #define AT_RIP REG_AT(16)
 #define AT_CS REG_AT(17)
 #define AT_EFLAGS REG_AT(18)
