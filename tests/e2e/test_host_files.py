@@ -231,6 +231,7 @@ class HostTree:
             gone = [fds.pop(f"file{index}") for index in range(50)]
             assert {os.read(fd, 9) for fd in gone} == {b"old"}
             assert {os.lseek(fd, 0, os.SEEK_END) for fd in gone} == {3}
+            assert {mmap.mmap(fd, 0, prot=mmap.PROT_READ)[:] for fd in gone} == {b"old"}
             maps = {mmap.mmap(fd, 0, prot=mmap.PROT_READ)[:] for fd in list(fds.values())[::2]}
             print(maps, {os.read(fd, 9) for fd in fds.values()})
         """)

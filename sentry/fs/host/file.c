@@ -103,11 +103,24 @@ static int64_t host_file_seek(struct task *task, struct file *file, int64_t offs
     return HOST_CALL_PACED(pace_of(file), SYS_lseek, host_file_of(file)->host->fd, offset, whence);
 }
 
+/* For a file that the host has lost, of which only the bytes read ahead are left. */
+static int map_copy(const struct host_bytes *bytes, struct file_mapping *mapping)
+{
+    AUTO(fd) int fd = gofer_make_memory();
+    if (fd < 0 ||
+        host_call(SYS_pwrite64, fd, bytes->data, bytes->length, 0) != (int64_t)bytes->length)
+        return -ENOMEM;
+    mapping->host = host_fd_new(fd_take(&fd));
+    return mapping->host ? 0 : -ENOMEM;
+}
+
 static int host_file_map(UNUSED struct task *task, struct file *file, struct file_mapping *mapping)
 {
     struct host_inode *inode = host_inode_of(file->inode);
     if (mapping->may_write || !file_writable(file)) {
         int err = need_descriptor(file);
+        if (err == -ESTALE)
+            return map_copy(host_file_of(file)->bytes, mapping);
         mapping->host = err < 0 ? NULL : host_fd_get(host_file_of(file)->host);
         return err;
     }
