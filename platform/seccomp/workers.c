@@ -93,11 +93,10 @@ static bool worker_start(struct worker *worker)
 
 static void worker_wake(struct worker *worker)
 {
-    _Atomic uint32_t *state = &platform.doorbell->workers[index_of(worker)];
     if (!worker->started)
         worker_start(worker);
-    else if (*state == WORKER_ASLEEP && atomic_exchange(state, WORKER_AWAKE) == WORKER_ASLEEP)
-        host_call(SYS_futex, state, FUTEX_WAKE, 1);
+    else
+        worker_nudge(&platform.doorbell->workers[index_of(worker)]);
 }
 
 void workers_adopt(struct platform_thread *thread)

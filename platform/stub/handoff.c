@@ -38,10 +38,7 @@ static void wake_worker(unsigned worker)
     _Atomic uint32_t *state = &stub.doorbell->workers[worker];
     if (atomic_load(state) == WORKER_ABSENT)
         state = &stub.doorbell->workers[stub.doorbell->first_worker % WORKERS_MAX];
-    uint32_t expected = WORKER_ASLEEP;
-    if (atomic_load(state) == expected &&
-        atomic_compare_exchange_strong(state, &expected, WORKER_AWAKE))
-        host_call(SYS_futex, state, FUTEX_WAKE, 1);
+    worker_nudge(state);
 }
 
 static void spin(struct mailbox *mailbox, uint64_t ticks)

@@ -13,10 +13,12 @@
  */
 #pragma once
 
+#include <linux/futex.h>
 #include <sched.h>
 #include <stdatomic.h>
 
 #include "abi/x86_64/cpu.h"
+#include "base/host.h"
 #include "platform/platform.h"
 #include "platform/stub/layout.h"
 
@@ -158,11 +160,23 @@ static inline void mailbox_warm(const struct mailbox *mailbox)
 #define WORKERS_MAX 256
 #define BELLS 64
 
+/* Only its worker changes a state. A waker adds WORKER_NUDGE, which fails a futex wait that is
+ * about to begin; so a stub that is killed halfway through waking leaves nothing wrong for the
+ * next. */
 enum worker_state {
     WORKER_ABSENT,
     WORKER_ASLEEP,
-    WORKER_AWAKE
+    WORKER_AWAKE,
+    WORKER_NUDGE = 4
 };
+
+static inline void worker_nudge(_Atomic uint32_t *state)
+{
+    if (atomic_load(state) % WORKER_NUDGE != WORKER_ASLEEP)
+        return;
+    atomic_fetch_add(state, WORKER_NUDGE);
+    host_call(SYS_futex, state, FUTEX_WAKE, 1);
+}
 
 /* All hints: a guest that scribbles here can only slow or stall its own sandbox. */
 struct doorbell {
