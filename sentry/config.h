@@ -16,6 +16,7 @@ enum mount_kind {
     MOUNT_MAKE_DIRECTORY,
     MOUNT_MAKE_FILE,
     MOUNT_MAKE_SYMLINK,
+    MOUNT_MAKE_SOCKET, /* leads to the host Unix socket that egress knows by the index `tree` */
 };
 
 /* Applied in order; the first is "/". Missing mount points and their parents are made in memory. */
@@ -28,6 +29,10 @@ struct mount_config {
     const char *content;     /* a made file's text, or a made link's target */
     bool read_only;          /* becomes read-only once all entries are applied */
     bool is_project;         /* the user is told if changes to it are dropped */
+};
+
+struct port_range {
+    uint16_t first, last;
 };
 
 struct sandbox_config {
@@ -44,6 +49,11 @@ struct sandbox_config {
     uint64_t disk_bytes;                             /* all tmpfs and overlay data together */
     uint32_t pids_limit;                             /* processes and threads together */
     struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS]; /* of the first process */
+    /* Loopback ports for which egress is asked when no guest listens on them. */
+    const struct port_range *host_ports;
+    size_t host_port_count;
+    bool has_egress;
+    bool has_route; /* to the outside; else egress serves only ports and sockets of the host */
     bool strace;
     bool no_patch; /* leave system call sites as they are */
 };

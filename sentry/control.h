@@ -49,8 +49,8 @@ enum start_fd {
     START_FD_CONFIG, /* a memfd with a packed boot_config */
     START_FD_GOFER,
     START_FD_STUB,
-    /* Then the console's output and input, if it has them, and each of the guest's descriptors that
-     * is not the console, in order. */
+    /* Then the channel to egress, and the console's output and input, if it has them, and each of
+     * the guest's descriptors that is not the console, in order. */
     START_FD_FIXED,
 };
 

@@ -8,7 +8,7 @@
 /* What came with CONTROL_START. */
 struct boot {
     const struct boot_config *config;
-    int gofer, stub, console_input, console_output;
+    int gofer, stub, egress, console_input, console_output;
     struct inherited_fd guest_fds[GUEST_FDS_MAX];
 };
 

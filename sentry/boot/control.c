@@ -53,6 +53,7 @@ void control_receive_start(struct boot *boot)
     boot->gofer = fds[START_FD_GOFER];
     boot->stub = fds[START_FD_STUB];
     const int *next = &fds[START_FD_FIXED];
+    boot->egress = config->sandbox.has_egress ? *next++ : -1;
     boot->console_output = config->console.guest_fds ? *next++ : -1;
     boot->console_input = config->console.has_input ? *next++ : -1;
     for (uint32_t fd = 0; fd < config->guest_fd_count; fd++) {
