@@ -1,0 +1,41 @@
+/* How the supervisor starts egress, and what they tell each other.
+ *
+ * It executes EGRESS_PROGRAM with an empty environment and the two descriptors below, in the host's
+ * network namespace, with the user's own credentials. It sends settings, then EGRESS_START, and
+ * gets EGRESS_READY or EGRESS_FAILED. Egress confines itself, and exits when the supervisor's end
+ * closes. Short of a crash, it never exits for another reason.
+ *
+ * A message, either way, is one byte of its kind and then text, with no NUL. */
+#pragma once
+
+#define EGRESS_PROGRAM "stockade-egress"
+
+/* One end each of two SOCK_SEQPACKET pairs. The sentry has the channel's other end. */
+#define EGRESS_CONTROL_FD 3
+#define EGRESS_CHANNEL_FD 4
+
+#define EGRESS_CONTROL_BYTES_MAX 16384 /* in one message */
+#define EGRESS_PUBLISHED_MAX 256
+#define EGRESS_NOTICES_MAX 100 /* different ones; the last says that no more will come */
+
+enum egress_setting {
+    EGRESS_SET_MODE = 1,      /* "none" (the default), "public" or "host" */
+    EGRESS_SET_ALLOW,         /* one rule, as given to --allow; presets are already expanded */
+    EGRESS_SET_DENY,          /* one rule */
+    EGRESS_SET_PUBLISH,       /* "ADDRESS HOSTPORT GUESTPORT"; a numeric address without brackets */
+    EGRESS_SET_SOCKET,        /* an absolute path, the same for the host and the guest */
+    EGRESS_SET_SECRET,        /* "NAME\nHOST[,HOST]\nPLACEHOLDER\nVALUE" */
+    EGRESS_SET_PROXY,         /* the upstream proxy's URL */
+    EGRESS_SET_NO_PROXY,      /* the host's NO_PROXY */
+    EGRESS_SET_CA_FILE,       /* a file of roots to verify servers with, in place of the system's */
+    EGRESS_SET_IN_NAMESPACES, /* no text: user namespaces are known to work */
+    EGRESS_START,             /* no text */
+};
+
+enum egress_report {
+    EGRESS_READY = 1, /* the sandbox's CA certificate in PEM, or nothing if there is no secret */
+    EGRESS_FAILED,    /* why it cannot start, as a line for the user; it then waits to be killed */
+    /* A line for the user, such as what was refused and which flag would allow it. Egress sends
+     * each only once. It may hold the guest's text, so print it with log_notice. */
+    EGRESS_NOTICE,
+};
