@@ -4,6 +4,7 @@ import statistics
 
 from density import Density
 from measure import NATIVE, Results, Series, ratio
+from network import NetworkResults
 from workloads import WORKLOADS
 
 FAILED = "failed"
@@ -113,3 +114,13 @@ def density(results: dict[str, Density]) -> str:
             bound = "at most " if idle.upper_bound else ""
             rows.append([name, f"{bound}{extra:.2f} MiB", f"{idle.cpu_share_each:.4%}"])
     return table(["Idle sandbox", "Memory over native", "Share of a core"], rows)
+
+
+def network(results: NetworkResults) -> str:
+    rows = []
+    for job, row in results.items():
+        medians = [None if rates.error else rates.median for rates in row.values()]
+        share = quotient(medians[-1], medians[0])
+        cells = [f"{median:,.0f}" if median else FAILED for median in medians]
+        rows.append([job, *cells, f"**{share:.0%}**" if share else FAILED])
+    return table(["Traffic", *next(iter(results.values())), "Share of native"], rows)

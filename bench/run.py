@@ -10,6 +10,7 @@ modes:
   density  the memory and CPU time of idle sandboxes
   load     the workloads again with every core busy, and with several sandboxes at once
   scaling  the time for each object, at two sizes ten times apart
+  network  downloads, a published server and many connections; runs alone, in its own network
 
 examples:
   bench/run.py --runsc gvisor/usr/bin/runsc --svg docs/performance.svg
@@ -36,9 +37,10 @@ import report
 from density import Density, measure_density
 from host import BenchError
 from measure import NATIVE, Contenders, Results, Setting, busy_cores, measure
+from network import NetworkResults, enter_own_network, measure_network
 from workloads import SCALES, WORKLOADS, Workload, scaled
 
-MODES = ["times", "density", "load", "scaling"]
+MODES = ["times", "density", "load", "scaling", "network"]
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin"
 CROWD = 8
 COUNT_MAX = 10_000
@@ -49,15 +51,30 @@ class Findings:
     machine: str
     times: dict[str, Results] = field(default_factory=dict)  # by condition
     density: dict[str, Density] = field(default_factory=dict)
+    network: NetworkResults = field(default_factory=dict)
 
     def failures(self) -> list[str]:
-        return [
-            f"{job} ({condition}), {name}: {series.error}"
-            for condition, results in self.times.items()
-            for job, row in results.items()
-            for name, series in row.items()
-            if series.error
-        ] + [f"density, {name}: {idle.error}" for name, idle in self.density.items() if idle.error]
+        traffic = [
+            f"{job}, {name}: {rates.error}"
+            for job, row in self.network.items()
+            for name, rates in row.items()
+            if rates.error
+        ]
+        return (
+            traffic
+            + [
+                f"{job} ({condition}), {name}: {series.error}"
+                for condition, results in self.times.items()
+                for job, row in results.items()
+                for name, series in row.items()
+                if series.error
+            ]
+            + [
+                f"density, {name}: {idle.error}"
+                for name, idle in self.density.items()
+                if idle.error
+            ]
+        )
 
 
 def some_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -102,7 +119,10 @@ def parse_options() -> argparse.Namespace:
     add("--directory", type=absolute, help="for inputs; default: /var/tmp/stockade-bench-UID")
     add("--json", type=absolute, help="write every sample to this file")
     add("--svg", type=absolute, help="write a chart of the quiet ratios to this file")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if "network" in options.modes and len(options.modes) > 1:
+        parser.error("the network mode runs alone")
+    return options
 
 
 def enter_directory(options: argparse.Namespace) -> Path:
@@ -185,7 +205,10 @@ def run_modes(options: argparse.Namespace, setting: Setting) -> Findings:
     if "density" in options.modes:
         findings.density = measure_density(setting, options.sandboxes)
         section(f"{options.sandboxes} idle sandboxes", report.density(findings.density))
-    if not findings.times and not findings.density:
+    if "network" in options.modes:
+        findings.network = measure_network(setting)
+        section("Network", report.network(findings.network))
+    if not findings.times and not findings.density and not findings.network:
         raise BenchError("none of these workloads belongs to these modes; see --help")
     return findings
 
@@ -194,6 +217,8 @@ def main() -> int:
     options = parse_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if "network" in options.modes:
+            enter_own_network()
         host.become_ordinary_user(options.user)
         host.adopt_orphans()
         contenders = find_contenders(options, enter_directory(options))

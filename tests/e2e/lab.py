@@ -12,6 +12,7 @@ import http.server
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -275,3 +276,31 @@ class LabTest(SandboxTest):
         self.addCleanup(server.server_close)
         self.addCleanup(server.shutdown)
         return server.server_address[1]
+
+    def listener(self, address, kind=socket.SOCK_STREAM):
+        """A socket that never answers, for `assert_untouched`, and its port."""
+        server = self.closing(
+            socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+        )
+        server.bind((address, 0))
+        if kind == socket.SOCK_STREAM:
+            server.listen()
+        return server, server.getsockname()[1]
+
+    def closing(self, thing):
+        self.addCleanup(thing.close)
+        return thing
+
+    def assert_untouched(self, *listeners):
+        self.assertEqual(select.select(listeners, [], [], 0)[0], [])
+
+    def assert_refused(self, result, name):
+        """The command failed by itself, and Stockade told the user what it had refused."""
+        self.assertNotIn(result.returncode, (0, 124, 125), result.stdout + result.stderr)
+        self.assertRegex(result.stderr, rf"stockade: .*{re.escape(name)}")
+
+
+class Echo(socketserver.BaseRequestHandler):
+    def handle(self):
+        while data := self.request.recv(65536):
+            self.request.sendall(data)
