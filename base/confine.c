@@ -125,7 +125,8 @@ static int landlock_grant(int ruleset, uint64_t handled, const struct confine_gr
     return (int)host_call(SYS_landlock_add_rule, ruleset, LANDLOCK_PATH_BENEATH, &rule, 0);
 }
 
-int confine_landlock(const struct confine_grant *grants, size_t count, bool scope_signals)
+static int enter_domain(const struct confine_grant *grants, size_t count, bool scope_signals,
+                        bool keep_tcp)
 {
     int abi = confine_landlock_abi();
     if (abi == 0)
@@ -136,7 +137,7 @@ int confine_landlock(const struct confine_grant *grants, size_t count, bool scop
         handled.files |= FS_REFER;
     if (abi >= LANDLOCK_ABI_TRUNCATE)
         handled.files |= FS_TRUNCATE;
-    if (abi >= LANDLOCK_ABI_TCP)
+    if (abi >= LANDLOCK_ABI_TCP && !keep_tcp)
         handled.network = NET_BIND_AND_CONNECT;
     if (abi >= LANDLOCK_ABI_IOCTL)
         handled.files |= FS_IOCTL_DEV;
@@ -152,6 +153,16 @@ int confine_landlock(const struct confine_grant *grants, size_t count, bool scop
             return err;
     }
     return (int)host_call(SYS_landlock_restrict_self, ruleset, 0);
+}
+
+int confine_landlock(const struct confine_grant *grants, size_t count, bool scope_signals)
+{
+    return enter_domain(grants, count, scope_signals, false);
+}
+
+int confine_landlock_with_tcp(const struct confine_grant *grants, size_t count)
+{
+    return enter_domain(grants, count, true, true);
 }
 
 int confine_install_filter(const struct filter_program *program, unsigned flags)

@@ -37,6 +37,8 @@ struct confine_grant {
  * `scope_signals`, signals to outside processes. Needs no_new_privs. -ENOSYS without Landlock. */
 MUST_CHECK int confine_landlock(const struct confine_grant *grants, size_t count,
                                 bool scope_signals);
+/* The same, with signals scoped, for a process that must go on making TCP connections. */
+MUST_CHECK int confine_landlock_with_tcp(const struct confine_grant *grants, size_t count);
 
 /* A compiled table. add_host_filter(TARGET NAME SOURCE) in CMake compiles `NAME_host_rules` into
  * `const struct filter_program NAME_host_filters[FILTER_VARIANTS]`, which is indexed by the

@@ -3,7 +3,7 @@
  * It executes EGRESS_PROGRAM with an empty environment and the two descriptors below, in the host's
  * network namespace, with the user's own credentials. It sends settings, then EGRESS_START, and
  * gets EGRESS_READY or EGRESS_FAILED. Egress confines itself, and exits when the supervisor's end
- * closes. Short of a crash, it never exits for another reason.
+ * closes, or after EGRESS_FINISH. Short of a crash, it never exits for another reason.
  *
  * A message, either way, is one byte of its kind and then text, with no NUL. */
 #pragma once
@@ -15,6 +15,8 @@
 #define EGRESS_CHANNEL_FD 4
 
 #define EGRESS_CONTROL_BYTES_MAX 16384 /* in one message */
+#define EGRESS_FINISH_MS 2000
+#define EGRESS_RULES_MAX 4096 /* to allow, and again to deny */
 #define EGRESS_PUBLISHED_MAX 256
 #define EGRESS_NOTICES_MAX 100 /* different ones; the last says that no more will come */
 
@@ -29,7 +31,10 @@ enum egress_setting {
     EGRESS_SET_NO_PROXY,      /* the host's NO_PROXY */
     EGRESS_SET_CA_FILE,       /* a file of roots to verify servers with, in place of the system's */
     EGRESS_SET_IN_NAMESPACES, /* no text: user namespaces are known to work */
-    EGRESS_START,             /* no text */
+    /* No text; after EGRESS_START, once the sentry is dead. Egress sends on what the guest wrote
+     * last, and exits with 0, within EGRESS_FINISH_MS. Read its notices until its end closes. */
+    EGRESS_FINISH,
+    EGRESS_START, /* no text */
 };
 
 enum egress_report {

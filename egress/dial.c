@@ -1,0 +1,283 @@
+/* A connection's way from request to answer: the policy, a lookup, each address in turn, and the
+ * upstream proxy's handshake. Only a socket that goes straight to an allowed address is donated. */
+#include "egress/dial.h"
+
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/host.h"
+#include "base/log.h"
+#include "egress/channel.h"
+#include "egress/granted.h"
+#include "egress/loop.h"
+#include "egress/proxy.h"
+#include "egress/refusal.h"
+#include "egress/relay.h"
+#include "egress/report.h"
+#include "egress/resolve.h"
+#include "egress/synthetic.h"
+
+#define ATTEMPT_NS (3 * NS_PER_SEC) /* for an address that is not the last */
+#define PROXY_REPLY_NS (60 * NS_PER_SEC)
+#define BACKLOG_RETRY_NS (10 * NS_PER_MS)
+
+struct dial {
+    struct stream stream;
+    struct event_watch socket;
+    struct event_timer timer;
+    struct ip_address peer; /* as the guest knows it */
+    uint16_t port;
+    char host[NAME_BYTES]; /* the name, or else the address as text */
+    bool by_name, by_proxy;
+    struct lookup lookup; /* the addresses to try */
+    size_t tried;
+    int error; /* of the most telling attempt */
+    struct buffer proxy_said;
+    uint32_t granted_index;
+};
+
+static void dial_free(struct dial *dial)
+{
+    stream_remove(&dial->stream);
+    resolve_cancel(&dial->lookup);
+    event_timer_cancel(&dial->timer);
+    event_watch_close(&dial->socket);
+    buffer_cleanup(&dial->proxy_said);
+    mem_free(dial);
+}
+
+static void cancel(struct stream *stream)
+{
+    dial_free(container_of(stream, struct dial, stream));
+}
+
+static struct dial *dial_new(uint64_t id)
+{
+    struct dial *dial = MEM_NEW(struct dial);
+    if (dial) {
+        dial->stream = (struct stream){.id = id, .reset = cancel};
+        dial->socket.fd = -1;
+        stream_add(&dial->stream);
+    }
+    return dial;
+}
+
+/* Answers, unless `error` is 0 because that is done. */
+static void finish(struct dial *dial, int error)
+{
+    if (error < 0 && dial->by_proxy)
+        report_notice("cannot reach %s:%u through the proxy: %s; check HTTPS_PROXY and NO_PROXY",
+                      dial->host, dial->port, error_text(error));
+    if (error < 0)
+        channel_answer(dial->stream.id, error);
+    dial_free(dial);
+}
+
+/* `early` is what the server has said already. */
+static void hand_over(struct dial *dial, const char *early, size_t early_length)
+{
+    union ip_sockaddr own = {0};
+    socklen_t length = sizeof(own);
+    host_call(SYS_getsockname, dial->socket.fd, &own, &length);
+    struct egress_message answer = {
+        .id = dial->stream.id,
+        .type = EGRESS_ANSWER,
+        .is_relayed = dial->by_name || dial->by_proxy,
+        .local = channel_local_address(&dial->peer, ntohs(own.v4.sin_port)),
+        .peer = channel_address(&dial->peer, dial->port),
+    };
+    event_watch_stop(&dial->socket);
+    int fd = fd_take(&dial->socket.fd);
+    int err = 0;
+    if (answer.is_relayed)
+        err = relay_start(&answer, fd, dial->by_name ? dial->host : NULL, early, early_length);
+    else
+        channel_send(&answer, fd);
+    finish(dial, err);
+}
+
+static void hear_proxy(struct event_watch *watch, UNUSED uint32_t events)
+{
+    struct dial *dial = container_of(watch, struct dial, socket);
+    struct buffer *said = &dial->proxy_said;
+    char bytes[PAGE_BYTES];
+    int64_t got = host_call(SYS_recvfrom, watch->fd, bytes, sizeof(bytes));
+    if (got == -EAGAIN)
+        return;
+    if (got > 0)
+        buffer_append(said, bytes, (size_t)got);
+    int64_t used = got > 0 && !said->failed ? proxy_reply(said->data, said->length) : -ECONNREFUSED;
+    if (used > 0)
+        hand_over(dial, said->data + used, said->length - (size_t)used);
+    else if (used < 0 || said->length > PROXY_REPLY_BYTES_MAX)
+        finish(dial, used < 0 ? (int)used : -EPROTO);
+}
+
+static void proxy_timed_out(struct event_timer *timer)
+{
+    finish(container_of(timer, struct dial, timer), -ETIMEDOUT);
+}
+
+static void ask_proxy(struct dial *dial)
+{
+    AUTO(buffer) struct buffer request = {0};
+    proxy_request(dial->host, dial->port, &request);
+    dial->socket.ready = hear_proxy;
+    dial->timer.fire = proxy_timed_out;
+    event_timer_arm(&dial->timer, PROXY_REPLY_NS);
+    /* A new socket has room for it all. */
+    if (request.failed ||
+        host_call(SYS_sendto, dial->socket.fd, request.data, request.length, MSG_NOSIGNAL) !=
+            (int64_t)request.length ||
+        event_watch_set(&dial->socket, EPOLLIN) < 0)
+        finish(dial, -ECONNREFUSED);
+}
+
+/* Starts or checks on the present attempt. Success is only ever learnt from connect(2) itself:
+ * until that has returned 0 the host counts the socket as connecting, and after a reset a send
+ * with MSG_FASTOPEN could take it to another address. */
+static int attempt(struct dial *dial)
+{
+    static const int on = 1;
+    union ip_sockaddr address;
+    socklen_t length = address_to_sockaddr(&dial->lookup.addresses[dial->tried],
+                                           dial->by_proxy ? proxy_port() : dial->port, &address);
+    if (dial->socket.fd < 0) {
+        dial->socket.fd = (int)host_call(SYS_socket, address.any.sa_family,
+                                         SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (dial->socket.fd < 0)
+            return dial->socket.fd == -EAFNOSUPPORT ? -ENETUNREACH : -ENOBUFS;
+        host_call(SYS_setsockopt, dial->socket.fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+        int err = (int)host_call(SYS_connect, dial->socket.fd, &address, length);
+        if (err != -EINPROGRESS)
+            return err;
+        if (dial->tried + 1 < dial->lookup.count)
+            event_timer_arm(&dial->timer, ATTEMPT_NS);
+    }
+    return (int)host_call(SYS_connect, dial->socket.fd, &address, length);
+}
+
+static void abandon_attempt(struct dial *dial, int error)
+{
+    if (dial->error == 0 || dial->error == -ENETUNREACH)
+        dial->error = error;
+    event_watch_close(&dial->socket);
+    event_timer_cancel(&dial->timer);
+    dial->tried++;
+}
+
+static void advance(struct dial *dial)
+{
+    while (dial->tried < dial->lookup.count) {
+        int err = attempt(dial);
+        if (err == 0) {
+            if (dial->by_proxy)
+                ask_proxy(dial);
+            else
+                hand_over(dial, NULL, 0);
+            return;
+        }
+        if (err == -EALREADY)
+            err = event_watch_set(&dial->socket, EPOLLOUT);
+        if (err == 0)
+            return;
+        abandon_attempt(dial, err);
+    }
+    finish(dial, dial->error ? dial->error : -EHOSTUNREACH);
+}
+
+static void attempt_ready(struct event_watch *watch, UNUSED uint32_t events)
+{
+    advance(container_of(watch, struct dial, socket));
+}
+
+static void attempt_timed_out(struct event_timer *timer)
+{
+    struct dial *dial = container_of(timer, struct dial, timer);
+    abandon_attempt(dial, -ETIMEDOUT);
+    advance(dial);
+}
+
+static void resolved(struct lookup *lookup, int error)
+{
+    struct dial *dial = container_of(lookup, struct dial, lookup);
+    if (error < 0)
+        finish(dial, error == -EACCES ? error : -EHOSTUNREACH);
+    else
+        advance(dial);
+}
+
+static void find_addresses(struct dial *dial)
+{
+    struct lookup *lookup = &dial->lookup;
+    int err = 0;
+    lookup->addresses[0] = dial->peer;
+    if (dial->by_proxy && !address_parse(proxy_host(), &lookup->addresses[0])) {
+        err = resolve_start(lookup, proxy_host());
+    } else if (dial->by_name && !dial->by_proxy) {
+        err = resolve_checked(lookup, dial->host, dial->port);
+    } else {
+        lookup->count = 1;
+        advance(dial);
+    }
+    if (err < 0)
+        resolved(lookup, err);
+}
+
+int dial_tcp(const struct rules *rules, uint64_t id, const struct ip_address *peer, uint16_t port)
+{
+    if (port == 0)
+        return -ECONNREFUSED;
+    const char *name = synthetic_name(peer);
+    if (!name && synthetic_contains(peer))
+        return -EHOSTUNREACH;
+    enum verdict verdict =
+        name ? rules_check_name(rules, name, port) : rules_check_address(rules, peer, port);
+    if (verdict != VERDICT_ALLOWED) {
+        refusal_report(verdict, name, name ? NULL : peer, port);
+        return -EACCES;
+    }
+
+    struct dial *dial = dial_new(id);
+    if (!dial)
+        return -ENOBUFS;
+    dial->socket.ready = attempt_ready;
+    dial->timer.fire = attempt_timed_out;
+    dial->lookup.done = resolved;
+    dial->peer = *peer;
+    dial->port = port;
+    dial->by_name = name != NULL;
+    if (name)
+        memcpy(dial->host, name, strnlen(name, NAME_BYTES - 1));
+    else
+        address_format(peer, dial->host);
+    /* To the proxy, a private address would mean another machine. */
+    dial->by_proxy =
+        (name || address_classify(peer) == ADDRESS_PUBLIC) && proxy_applies(dial->host, port);
+    find_addresses(dial);
+    return 0;
+}
+
+static void try_granted(struct event_timer *timer)
+{
+    struct dial *dial = container_of(timer, struct dial, timer);
+    struct egress_message answer = {
+        .id = dial->stream.id, .type = EGRESS_ANSWER, .is_relayed = true};
+    int fd = granted_connect(dial->granted_index);
+    if (fd == -EAGAIN)
+        event_timer_arm(timer, BACKLOG_RETRY_NS);
+    else
+        finish(dial, fd < 0 ? fd : relay_start(&answer, fd, NULL, NULL, 0));
+}
+
+int dial_granted(uint64_t id, uint32_t index)
+{
+    struct dial *dial = dial_new(id);
+    if (!dial)
+        return -ENOBUFS;
+    dial->granted_index = index;
+    dial->timer.fire = try_granted;
+    try_granted(&dial->timer);
+    return 0;
+}

@@ -1,0 +1,77 @@
+/* Egress's climb up the confinement ladder. It keeps the host's network namespace, and takes no pid
+ * or IPC namespace, because its filter reaches neither. */
+#include "egress/jail.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "base/confine.h"
+#include "base/host.h"
+#include "base/log.h"
+#include "egress/granted.h"
+#include "egress/report.h"
+
+/* Any directory serves as the mount point of the new root, and this one is known to exist. */
+#define NEW_ROOT "/proc"
+#define HOSTS_FILE "/etc/hosts"
+#define TARGET_BYTES 64
+
+extern const struct filter_program egress_host_filters[FILTER_VARIANTS];
+
+void jail_need(int64_t result, const char *what)
+{
+    if (result < 0)
+        report_start_failure("egress cannot %s: %s; see `stockade doctor`", what,
+                             error_text(result));
+}
+
+/* Shows `fd`'s file as `path` in the new root. The working directory is /proc/self/fd. */
+static void bind_in_new_root(int fd, const char *path)
+{
+    char source[TARGET_BYTES];
+    char target[TARGET_BYTES];
+    IGNORE(snprintf(source, sizeof(source), "%d", fd));
+    IGNORE(snprintf(target, sizeof(target), NEW_ROOT "%s", path));
+    jail_need(host_call(SYS_mknodat, AT_FDCWD, target, S_IFREG, 0), "make a mount point");
+    jail_need(host_call(SYS_mount, source, target, NULL, MS_BIND, NULL), "mount a file");
+}
+
+/* Moves into a root that holds only the hosts file and the granted sockets, if the host lets us
+ * mount. The sockets keep their relative names. */
+static bool enter_new_root(int hosts)
+{
+    if (host_call(SYS_mount, "none", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") < 0)
+        return false;
+    jail_need(host_call(SYS_mkdirat, AT_FDCWD, NEW_ROOT "/etc", S_IRWXU), "make a directory");
+    if (hosts >= 0)
+        bind_in_new_root(hosts, HOSTS_FILE);
+    for (uint32_t i = 0; granted_fd(i) >= 0; i++) {
+        char path[TARGET_BYTES / 2];
+        IGNORE(snprintf(path, sizeof(path), "/%d", granted_fd(i)));
+        bind_in_new_root(granted_fd(i), path);
+    }
+    jail_need(host_call(SYS_chroot, NEW_ROOT), "change its root");
+    jail_need(host_call(SYS_chdir, "/"), "change its directory");
+    return true;
+}
+
+void jail_enter(bool in_namespaces)
+{
+    bool has_namespaces = in_namespaces && confine_unshare(CLONE_NEWNS) == 0;
+    /* Only now: a file can be mounted only from the namespace that it was opened in. */
+    granted_open();
+    AUTO(fd) int hosts = (int)host_call(SYS_openat, AT_FDCWD, HOSTS_FILE, O_PATH);
+    jail_need(host_call(SYS_chdir, "/proc/self/fd"), "enter /proc/self/fd");
+    bool has_own_root = has_namespaces && enter_new_root(hosts);
+
+    jail_need(host_call(SYS_prctl, PR_SET_DUMPABLE, 0), "guard its memory");
+    jail_need(confine_drop_privileges(), "drop its privileges");
+    struct confine_grant grant = {hosts, CONFINE_READ};
+    if (!has_own_root || confine_landlock_abi() > 0)
+        jail_need(confine_landlock_with_tcp(&grant, hosts >= 0), "enter its Landlock domain");
+    jail_need(confine_install_filter(&egress_host_filters[0], 0), "install its system call filter");
+}

@@ -1,0 +1,82 @@
+/* Egress: the only process of a sandbox that reaches the host's network. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/host.h"
+#include "base/log.h"
+#include "egress/channel.h"
+#include "egress/config.h"
+#include "egress/datagrams.h"
+#include "egress/dns.h"
+#include "egress/jail.h"
+#include "egress/loop.h"
+#include "egress/proxy.h"
+#include "egress/relay.h"
+#include "egress/report.h"
+#include "egress/resolve.h"
+#include "egress/settings.h"
+
+#define HEAP_BYTES_MAX GIB
+#define HTTPS_PORT 443
+
+static int64_t finish_deadline_ns;
+
+static void exit_when_idle(struct event_timer *timer)
+{
+    if (stream_count() + datagrams_count() == 0 || host_monotonic_ns() > finish_deadline_ns)
+        _exit(0);
+    event_timer_arm(timer, NS_PER_MS);
+}
+
+static void hear_supervisor(struct event_watch *watch, UNUSED uint32_t events)
+{
+    static struct event_timer finish = {.fire = exit_when_idle};
+    char kind = 0;
+    if (host_receive(watch->fd, &kind, sizeof(kind), NULL, NULL, false) == -EAGAIN)
+        return;
+    if (kind != EGRESS_FINISH)
+        _exit(0);
+    finish_deadline_ns = host_monotonic_ns() + EGRESS_FINISH_MS * NS_PER_MS;
+    event_timer_arm(&finish, 0);
+}
+
+static bool is_proxied(const char *name)
+{
+    return proxy_applies(name, HTTPS_PORT);
+}
+
+static void prepare_process(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    mem_set_limit(HEAP_BYTES_MAX);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+int main(void)
+{
+    static struct settings settings;
+    static struct event_watch supervisor = {.fd = EGRESS_CONTROL_FD, .ready = hear_supervisor};
+    if (host_call(SYS_fcntl, EGRESS_CHANNEL_FD, F_GETFL) < 0)
+        log_fatal(EGRESS_PROGRAM " is a part of stockade, which starts it; try `stockade --help`");
+    prepare_process();
+    jail_need(event_loop_init(), "make its event loop");
+    settings_receive(&settings);
+    jail_need(resolve_init(&settings.rules), "set up its resolver");
+    dns_init(&settings.rules, is_proxied);
+    jail_need(relay_init(), "make a pipe");
+    jail_enter(settings.in_namespaces);
+
+    jail_need(event_watch_set(&supervisor, EPOLLIN), "watch the supervisor");
+    jail_need(channel_start(&settings.rules), "greet the sentry");
+    report_ready(settings.ca_certificate);
+    event_loop_run();
+}

@@ -1,0 +1,64 @@
+/* Messages to the supervisor. */
+#include "egress/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/host.h"
+#include "base/log.h"
+#include "egress/config.h"
+
+#define LINE_BYTES 1024
+
+static int64_t send_report(enum egress_report kind, const char *text, bool wait)
+{
+    char message[EGRESS_CONTROL_BYTES_MAX] = {(char)kind};
+    size_t length = strnlen(text, sizeof(message) - 1);
+    memcpy(message + 1, text, length);
+    return host_send(EGRESS_CONTROL_FD, message, 1 + length, NULL, 0, wait);
+}
+
+void report_notice(const char *format, ...)
+{
+    static uint64_t told[EGRESS_NOTICES_MAX];
+    static size_t count;
+    if (count == EGRESS_NOTICES_MAX)
+        return;
+
+    char line[LINE_BYTES];
+    va_list args;
+    va_start(args, format);
+    IGNORE(vsnprintf(line, sizeof(line), format, args));
+    va_end(args);
+    uint64_t hash = hash_bytes(line, strlen(line), 0);
+    for (size_t i = 0; i < count; i++)
+        if (told[i] == hash)
+            return;
+    bool is_last = count == EGRESS_NOTICES_MAX - 1;
+    if (send_report(EGRESS_NOTICE, is_last ? "further network refusals are not shown" : line,
+                    false) > 0)
+        told[count++] = hash;
+}
+
+void report_start_failure(const char *format, ...)
+{
+    char line[LINE_BYTES];
+    va_list args;
+    va_start(args, format);
+    IGNORE(vsnprintf(line, sizeof(line), format, args));
+    va_end(args);
+    if (send_report(EGRESS_FAILED, line, true) < 0)
+        log_fatal("%s", line);
+    /* The supervisor may still be sending settings. */
+    while (host_call(SYS_read, EGRESS_CONTROL_FD, line, sizeof(line)) > 0)
+        continue;
+    _exit(0);
+}
+
+void report_ready(const char *certificate)
+{
+    send_report(EGRESS_READY, certificate ? certificate : "", true);
+}
