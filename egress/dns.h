@@ -1,4 +1,4 @@
-/* The guest's name server, at RESOLVER_ADDRESS_TEXT. A name outside the policy goes nowhere. */
+/* The guest's name server, at EGRESS_RESOLVER_TEXT. A name outside the policy goes nowhere. */
 #pragma once
 
 #include "egress/rules.h"

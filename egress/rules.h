@@ -4,9 +4,6 @@
 
 #include "egress/address.h"
 
-/* The guest's name server, on UDP and TCP. Names get addresses in 198.19.0.0/16 and
- * fd73:746b:6164::c613:0/112. */
-#define RESOLVER_ADDRESS_TEXT "198.18.0.1"
 #define DNS_PORT 53
 
 #define NAME_BYTES 254 /* the longest name and its NUL */

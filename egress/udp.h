@@ -15,9 +15,6 @@ struct udp_relay {
     struct udp_state *state; /* private */
 };
 
-/* What can be told without a lookup, as for a connect: 0 or -EACCES. Tells the user nothing, since
- * resolvers connect datagram sockets just to sort addresses. */
-MUST_CHECK int udp_check(const struct rules *rules, const struct ip_address *to, uint16_t port);
 void udp_send(struct udp_relay *relay, const struct ip_address *to, uint16_t port, const void *data,
               size_t length);
 /* No callback follows. */
