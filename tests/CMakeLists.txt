@@ -9,6 +9,9 @@ foreach(source ${sources})
     target_link_libraries(unit-${name} PRIVATE cli sentry_archive platform
                           guest_filters guest_rules sentry_filters sentry_rules gofer_filters gofer_rules
                           abi base cmocka pthread)
+    if(name MATCHES "^egress_")
+        target_link_libraries(unit-${name} PRIVATE egress)
+    endif()
     add_test(NAME unit/${name} COMMAND unit-${name})
     set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120)
 endforeach()

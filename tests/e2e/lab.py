@@ -215,7 +215,7 @@ class Lab:
             *("dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts"),
             *("--bind-interfaces", f"--listen-address={RESOLVER}", "--local=/#/", "--log-queries"),
             *(f"--log-facility={self.root}/dns.log", f"--addn-hosts={self.root}/names"),
-            "--user=tester",
+            *("--user=tester", "--txt-record=allowed.test,lab text"),
             address=RESOLVER,
         )
 
