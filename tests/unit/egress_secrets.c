@@ -1,0 +1,150 @@
+/* The swap and the mask, on the HTTP inside an opened TLS connection. */
+#include <string.h>
+
+#include "egress/http_filter.h"
+#include "egress/inspect.h"
+#include "syscall-tests/testing.h"
+
+#define VALUE "real-value"
+#define STARS "**********"
+#define GET "GET / HTTP/1.1\r\nHost: api.test\r\n"
+#define END "Accept-Encoding: identity\r\n\r\n"
+#define OK "HTTP/1.1 200 OK\r\n"
+#define SWITCH "HTTP/1.1 101 Go\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+
+static struct http_filter filter;
+static struct buffer reason, sent, received;
+
+static int hang_up(UNUSED void **state)
+{
+    http_filter_cleanup(&filter);
+    buffer_cleanup(&reason);
+    buffer_cleanup(&sent);
+    buffer_cleanup(&received);
+    return 0;
+}
+
+static void ask(const char *name, const char *request)
+{
+    hang_up(NULL);
+    http_filter_init(&filter, name, true, &reason);
+    assert_int_equal(http_filter_requests(&filter, request, strlen(request), &sent),
+                     strlen(request));
+}
+
+static bool answer(const char *response, size_t step)
+{
+    for (size_t at = 0, length = strlen(response); at < length; at += step)
+        if (!http_filter_responses(&filter, response + at, MIN(step, length - at), &received))
+            return false;
+    return true;
+}
+
+static void expect_answer(const char *request, const char *response, const char *expected)
+{
+    for (size_t step = 1; step <= strlen(response); step++) {
+        ask("api.test", request);
+        assert_true(answer(response, step));
+        assert_string_equal(received.data, expected ? expected : response);
+    }
+}
+
+static void only_headers_for_the_right_host_are_swapped(UNUSED void **state)
+{
+    ask("api.test", "POST /FIRST HTTP/1.1\r\nHost: api.test\r\nA: FIRST,SECOND,FIRST\r\n"
+                    "Accept-Encoding: gzip\r\nContent-Length: 5\r\n\r\nFIRST");
+    assert_string_equal(sent.data, "POST /FIRST HTTP/1.1\r\nHost: api.test\r\nA: " VALUE
+                                   ",SECOND," VALUE "\r\nContent-Length: 5\r\n" END "FIRST");
+    ask("x.wild.test", "GET / HTTP/1.0\r\nA: FIRST SECOND\r\n\r\n");
+    assert_string_equal(sent.data, "GET / HTTP/1.0\r\nA: FIRST value-of-another\r\n" END);
+    assert_false(secrets_exist_for("wild.test"));
+    assert_false(secrets_exist_for("notwild.test"));
+    assert_false(secrets_exist_for("x.api.test"));
+}
+
+static void basic_credentials_are_swapped_and_masked(UNUSED void **state)
+{
+    /* "me:FIRST", then "me:real-value". */
+    ask("api.test", GET "Authorization: Basic bWU6RklSU1Q=\r\n\r\n");
+    assert_string_equal(sent.data, GET "Authorization: Basic bWU6cmVhbC12YWx1ZQ==\r\n" END);
+    /* The users "me", "you" and "them" put the value at each place in a group. */
+    expect_answer(GET "\r\n",
+                  OK "\r\nbWU6cmVhbC12YWx1ZQ== eW91OnJlYWwtdmFsdWU= dGhlbTpyZWFsLXZhbHVl\n",
+                  OK "\r\nbWU6**************== eW91O**************= dGhlbT**************\n");
+}
+
+static void echoes_are_masked_however_they_are_split(UNUSED void **state)
+{
+    expect_answer(GET "\r\n",
+                  "HTTP/1.1 401 " VALUE "\r\nA: " VALUE "\r\nContent-Length: 11\r\n\r\n<" VALUE,
+                  "HTTP/1.1 401 " STARS "\r\nA: " STARS "\r\nContent-Length: 11\r\n\r\n<" STARS);
+    expect_answer(GET "\r\n",
+                  OK "Transfer-Encoding: chunked\r\n\r\n3;" VALUE "\r\nrea\r\n7\r\nl-value\r\n"
+                     "0\r\nA: " VALUE "\r\n\r\n",
+                  OK "Transfer-Encoding: chunked\r\n\r\na\r\n" STARS "\r\n0\r\nA: " STARS
+                     "\r\n\r\n");
+    expect_answer(GET "\r\n", OK "\r\nreal-value-of-another\n", OK "\r\n*********************\n");
+    expect_answer(GET "Upgrade: websocket\r\n\r\n", SWITCH "\x81\x0a" VALUE "\x81\x03rea",
+                  SWITCH "\x81\x0a" STARS "\x81\x03rea");
+}
+
+static void what_is_held_back_tells_nothing(UNUSED void **state)
+{
+    expect_answer(GET "\r\n", OK "\r\ndata: 1\n\nreal-", OK "\r\ndata: 1\n\n");
+    expect_answer(GET "\r\n", OK "\r\ndata: 1\n\nfake-", OK "\r\ndata: 1\n\n");
+    assert_true(http_filter_responses(&filter, "", 0, &received));
+    assert_string_equal(received.data, OK "\r\ndata: 1\n\nfake-");
+}
+
+static void responses_without_bodies_keep_the_connection_in_step(UNUSED void **state)
+{
+    expect_answer("HEAD / HTTP/1.0\r\n\r\n" GET "\r\n" GET "\r\n",
+                  OK "Transfer-Encoding: chunked\r\n\r\n"
+                     "HTTP/1.1 304 Same\r\nContent-Length: 9\r\n\r\n"
+                     "HTTP/1.1 100 Continue\r\n\r\n" OK "Content-Length: 2\r\n\r\nhi",
+                  NULL);
+    assert_int_equal(filter.unanswered.length, 0);
+}
+
+static void responses_that_cannot_be_masked_are_refused(UNUSED void **state)
+{
+    static const char *const responses[] = {
+        OK "Content-Encoding: gzip\r\n\r\n" VALUE,
+        OK "Transfer-Encoding: gzip\r\n\r\n" VALUE,
+        OK "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n" VALUE,
+        SWITCH VALUE,
+        VALUE,
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(responses); i++) {
+        ask("api.test", GET "Upgrade: h2c\r\n\r\n");
+        assert_false(answer(responses[i], 100));
+        assert_int_equal(received.length, 0);
+        assert_null(strstr(reason.data, VALUE));
+    }
+}
+
+static void values_that_would_break_a_header_are_refused(UNUSED void **state)
+{
+    assert_non_null(inspect_add_secret("THIRD", "two\r\nlines", "api.test"));
+    assert_non_null(inspect_add_secret("THIRD", "short", "api.test"));
+}
+
+static int add_secrets(UNUSED void **state)
+{
+    return inspect_add_secret("FIRST", VALUE, "api.test") ||
+           inspect_add_secret("SECOND", "value-of-another", "*.wild.test");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_headers_for_the_right_host_are_swapped),
+        cmocka_unit_test(basic_credentials_are_swapped_and_masked),
+        cmocka_unit_test(echoes_are_masked_however_they_are_split),
+        cmocka_unit_test(what_is_held_back_tells_nothing),
+        cmocka_unit_test(responses_without_bodies_keep_the_connection_in_step),
+        cmocka_unit_test(responses_that_cannot_be_masked_are_refused),
+        cmocka_unit_test(values_that_would_break_a_header_are_refused),
+    };
+    return cmocka_run_group_tests(tests, add_secrets, hang_up);
+}
