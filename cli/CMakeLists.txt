@@ -1,12 +1,13 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-add_library(cli STATIC ${sources})
-target_link_libraries(cli PUBLIC abi base)
+add_library(cli STATIC ${sources} ../egress/address.c ../egress/rules.c)
+target_link_libraries(cli PUBLIC abi base json-c)
 
 # Static, because loading libraries would be a tenth of a sandbox's start.
 add_executable(stockade main.c)
-target_link_libraries(stockade PRIVATE cli guest_rules sentry_rules gofer_rules json-c)
+target_link_libraries(stockade PRIVATE cli guest_rules sentry_rules gofer_rules egress_rules)
 target_link_options(stockade PRIVATE -static-pie)
-add_dependencies(stockade stockade-sentry stockade-gofer stockade-stub)
+add_dependencies(stockade stockade-sentry stockade-gofer stockade-egress stockade-stub)
 install(TARGETS stockade DESTINATION bin)
-install(TARGETS stockade-sentry stockade-gofer stockade-stub DESTINATION libexec/stockade)
+install(TARGETS stockade-sentry stockade-gofer stockade-egress stockade-stub
+        DESTINATION libexec/stockade)

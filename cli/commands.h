@@ -5,6 +5,7 @@
 #include "base/macros.h"
 
 int command_run(const char *const *words);
+int command_policy(const char *const *words);
 int command_doctor(const char *const *words);
 int command_syscalls(const char *const *words);
 

@@ -2,6 +2,7 @@
  * namespaces while the policy is worked out and the gofer starts. */
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,16 +10,19 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "cli/channel.h"
+#include "cli/egress.h"
 #include "cli/pack.h"
 #include "cli/sandbox.h"
 #include "cli/spawn.h"
 #include "cli/terminal.h"
+#include "egress/config.h"
 #include "gofer/policy.h"
 
 #define SENTRY_PROGRAM "stockade-sentry"
 #define STUB_PROGRAM "stockade-stub"
 
-static struct sandbox sandbox;
+static struct sandbox sandbox = {.egress_control = -1};
 
 static int reap(pid_t target)
 {
@@ -28,28 +32,46 @@ static int reap(pid_t target)
     return status;
 }
 
-void sandbox_destroy(int *sentry_status, int *gofer_status)
+struct wait_statuses sandbox_destroy(bool drain)
 {
+    struct wait_statuses statuses = {0};
     pid_t sentry = sandbox.sentry;
     pid_t gofer = sandbox.gofer;
-    sandbox.sentry = sandbox.gofer = 0;
+    pid_t egress = sandbox.egress;
+    sandbox.sentry = sandbox.gofer = sandbox.egress = 0;
     if (sentry)
         kill(-sentry, SIGKILL);
     if (gofer) {
         kill(gofer, SIGKILL);
-        *gofer_status = reap(gofer);
+        statuses.gofer = reap(gofer);
     }
     if (sentry) {
-        *sentry_status = reap(sentry);
+        statuses.sentry = reap(sentry);
         reap(-sentry); /* Without a pid namespace, the guests have become our children. */
     }
     terminal_release();
+    if (egress) {
+        if (drain)
+            egress_finish(sandbox.egress_control);
+        kill(egress, SIGKILL);
+        statuses.egress = reap(egress);
+    }
+    return statuses;
+}
+
+void explain_loss(const char *part, int status)
+{
+    if (WIFSIGNALED(status))
+        log_error("the %s was killed by signal %d (%s), so the sandbox has ended", part,
+                  WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) != EXIT_STOCKADE_FAILED) /* With that, it has said why. */
+        log_error("the %s exited with status %d, so the sandbox has ended", part,
+                  WEXITSTATUS(status));
 }
 
 static void destroy_at_exit(void)
 {
-    int ignored = 0;
-    sandbox_destroy(&ignored, &ignored);
+    sandbox_destroy(false);
 }
 
 /* Refuses what would give the sentry more than the guest has. */
@@ -73,21 +95,11 @@ static void check_inherited(int fd)
              fd);
 }
 
-/* Returns the far end. */
-static int make_channel(int *own)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        FAIL("cannot make a channel for the sandbox: %s", error_text(errno));
-    *own = ends[0];
-    return ends[1];
-}
-
 /* Returns whether the host let it into namespaces. */
 static bool start_sentry(void)
 {
-    AUTO(fd) int control = make_channel(&sandbox.control);
-    AUTO(fd) int pidfds = make_channel(&sandbox.pidfd_channel);
+    AUTO(fd) int control = channel_make(&sandbox.control);
+    AUTO(fd) int pidfds = channel_make(&sandbox.pidfd_channel);
     int log = terminal_open_log();
     const char *argv[] = {spawn_find_program(SENTRY_PROGRAM), SENTRY_IN_NAMESPACES, NULL};
     struct spawn spawn = {
@@ -117,8 +129,8 @@ static bool start_sentry(void)
 static int start_gofer(bool in_namespaces)
 {
     int for_sentry = -1;
-    AUTO(fd) int channel = make_channel(&for_sentry);
-    AUTO(fd) int control = make_channel(&sandbox.gofer_control);
+    AUTO(fd) int channel = channel_make(&for_sentry);
+    AUTO(fd) int control = channel_make(&sandbox.gofer_control);
     struct gofer_sentry_notice notice = {.process_group = sandbox.sentry};
     int64_t err = host_send(sandbox.gofer_control, &notice, sizeof(notice), NULL, 0, true);
 
@@ -140,7 +152,37 @@ static int start_gofer(bool in_namespaces)
     return for_sentry;
 }
 
-static void send_start(const struct options *options, uint32_t fd_count, int gofer_channel)
+/* Returns the sentry's end of their channel, once egress is ready. */
+static int start_egress(const struct options *options, bool in_namespaces)
+{
+    int for_sentry = -1;
+    int channel = channel_make(&for_sentry);
+    int control = channel_make(&sandbox.egress_control);
+    const char *argv[] = {spawn_find_program(EGRESS_PROGRAM), NULL};
+    pid_t pid = spawn_program(&(struct spawn){
+        .argv = argv,
+        .fds = {-1, -1, STDERR_FILENO, [EGRESS_CONTROL_FD] = control, [EGRESS_CHANNEL_FD] = channel},
+        .fd_count = EGRESS_CHANNEL_FD + 1,
+        .dies_with_parent = true,
+    });
+    if (pid < 0)
+        FAIL("cannot start \"%s\": %s", argv[0], error_text(pid));
+    sandbox.egress = pid;
+    close(channel);
+    close(control);
+
+    const char *certificate =
+        egress_configure(sandbox.egress_control, options, &sandbox.policy.network, in_namespaces);
+    if (!certificate) {
+        explain_loss("egress process", sandbox_destroy(false).egress);
+        exit(EXIT_STOCKADE_FAILED);
+    }
+    policy_trust(&sandbox.policy, certificate);
+    return for_sentry;
+}
+
+static void send_start(const struct options *options, uint32_t fd_count, int gofer_channel,
+                       int egress_channel)
 {
     const char *stub = spawn_find_program(STUB_PROGRAM);
     int fds[HOST_MESSAGE_FDS_MAX] = {
@@ -156,6 +198,8 @@ static void send_start(const struct options *options, uint32_t fd_count, int gof
     config.guest_fd_count = fd_count;
     config.quiet = options->quiet;
     size_t count = START_FD_FIXED;
+    if (config.sandbox.has_egress)
+        fds[count++] = egress_channel;
     terminal_open_console(fd_count, options->tty, &config.console, fds, &count);
     for (uint32_t fd = 0; fd < fd_count; fd++) {
         if (!(config.console.guest_fds >> fd & 1))
@@ -189,6 +233,9 @@ struct sandbox *sandbox_launch(const struct options *options, uint64_t ignored_s
         FAIL("cannot protect the supervisor's memory: %s", error_text(errno));
     policy_make(options, &sandbox.policy);
     sandbox.policy.sandbox.ignored_signals = ignored_signals;
-    send_start(options, fd_count, start_gofer(in_namespaces));
+    int gofer_channel = start_gofer(in_namespaces);
+    bool has_egress = sandbox.policy.sandbox.has_egress;
+    send_start(options, fd_count, gofer_channel,
+               has_egress ? start_egress(options, in_namespaces) : -1);
     return &sandbox;
 }

@@ -53,6 +53,8 @@ int command_run(const char *const *words)
         print_help();
         return 0;
     }
+    if (!options.command[0])
+        FAIL("no command to run; try `stockade run python3 job.py`, or see `stockade run --help`");
     log_set_quiet(options.quiet);
     uint32_t facts = 0;
     int status = sandbox_run(&options, &facts);
@@ -67,10 +69,12 @@ static int dispatch(const char *name, const char *const *words)
     static const char *const planned[] = {
         "start", "exec",  "wait",     "kill",     "update", "ls",     "inspect",
         "ps",    "logs",  "pause",    "resume",   "stop",   "rm",     "cp",
-        "diff",  "apply", "snapshot", "rollback", "clone",  "policy",
+        "diff",  "apply", "snapshot", "rollback", "clone",
     };
     if (strcmp(name, "run") == 0)
         return command_run(words);
+    if (strcmp(name, "policy") == 0)
+        return command_policy(words);
     if (strcmp(name, "doctor") == 0)
         return command_doctor(words);
     if (strcmp(name, "syscalls") == 0)

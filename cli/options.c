@@ -17,7 +17,7 @@ struct flag {
     size_t switch_offset;
 };
 
-static _Noreturn void bad_value(const char *flag, const char *value, const char *expected)
+_Noreturn void bad_value(const char *flag, const char *value, const char *expected)
 {
     FAIL("bad value \"%s\" for %s: expected %s", value, flag, expected);
 }
@@ -183,12 +183,6 @@ static void take_platform(struct options *options, const char *value)
         bad_value("--platform", value, "seccomp or ptrace");
 }
 
-static void take_network(UNUSED struct options *options, const char *value)
-{
-    if (strcmp(value, "none") != 0)
-        bad_value("--network", value, "none; this version gives a guest loopback only");
-}
-
 #define SWITCH(field) .switch_offset = offsetof(struct options, field)
 static const struct flag flags[] = {
     {"read", .take = take_read},
@@ -210,6 +204,11 @@ static const struct flag flags[] = {
     {"interactive", .letter = 'i'},
     {"tty", 't', SWITCH(tty)},
     {"network", .take = take_network},
+    {"allow", .take = take_allow},
+    {"deny", .take = take_deny},
+    {"publish", 'p', .take = take_publish},
+    {"socket", .take = take_socket},
+    {"secret", .take = take_secret},
     {"timeout", .take = take_timeout},
     {"disk", .take = take_disk},
     {"platform", .take = take_platform},
@@ -223,8 +222,7 @@ static const struct flag flags[] = {
 static const struct flag *find_flag(const char *typed)
 {
     static const char *const planned[] = {
-        "--cache",      "--allow",   "--deny",     "-p",        "--publish",
-        "--socket",     "--secret",  "--cpu-time", "--memory",  "--pids-limit",
+        "--cache",      "--cpu-time", "--memory",  "--pids-limit",
         "--cpus",       "--io-rate", "--policy",   "--profile", "--name",
         "--max-output", "--from",    "--audit",    "--report",
     };
@@ -286,7 +284,5 @@ void options_parse(const char *const *words, struct options *options)
             break;
         words += (word[1] == '-' ? parse_long : parse_letters)(options, word, *words);
     }
-    if (!*words && !options->help)
-        FAIL("no command to run; try `stockade run python3 job.py`, or see `stockade run --help`");
     options->command = words;
 }

@@ -1,7 +1,7 @@
 /* The options of `stockade run`, checked for form. The policy gives them their meaning. */
 #pragma once
 
-#include "cli/text.h"
+#include "cli/network_options.h"
 #include "sentry/control.h"
 
 #define HOSTNAME_BYTES_MAX 64
@@ -29,6 +29,7 @@ struct options {
     struct strings hidden;
     struct strings variables; /* NAME=VALUE */
     struct strings variable_files;
+    struct network_options network;
     const char *rootfs, *workdir, *hostname;
     bool has_uid, has_gid;
     uint32_t uid, gid;
@@ -40,5 +41,6 @@ struct options {
     bool no_project, read_only, tty, strace, no_patch, quiet, help;
 };
 
-/* Parses the NULL-terminated words after "run". Bad usage ends the process. */
+/* Parses the NULL-terminated words after "run", which may hold no command. Bad usage ends the process. */
 void options_parse(const char *const *words, struct options *options);
+_Noreturn void bad_value(const char *flag, const char *value, const char *expected);

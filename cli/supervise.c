@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "cli/channel.h"
+#include "cli/egress.h"
 #include "cli/sandbox.h"
 #include "cli/terminal.h"
 #include "gofer/policy.h"
@@ -20,6 +22,7 @@
 enum {
     POLL_CONTROL,
     POLL_GOFER,
+    POLL_EGRESS,
     POLL_PIDFDS,
     POLL_SIGNALS,
     POLL_TERMINAL,
@@ -31,6 +34,7 @@ enum ending {
     COMMAND_EXITED,
     SENTRY_LOST,
     GOFER_LOST,
+    EGRESS_LOST,
 };
 
 static const int passed_signals[] = {SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
@@ -81,14 +85,6 @@ static void start_clock(uint64_t timeout_ns)
     if (sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL) < 0 ||
         setitimer(ITIMER_REAL, &alarm, NULL) < 0)
         FAIL("cannot keep the time limit: %s", error_text(errno));
-}
-
-/* A peer that died with a message of ours unread leaves an error ahead of its own last words. */
-static int64_t receive(int channel, void *bytes, size_t capacity)
-{
-    int64_t length = host_receive(channel, bytes, capacity, NULL, NULL, false);
-    return length == -ECONNRESET ? host_receive(channel, bytes, capacity, NULL, NULL, false)
-                                 : length;
 }
 
 static void tell_sentry(const struct control_message *message)
@@ -160,7 +156,7 @@ static int open_guest_pidfd(pid_t pid)
 static bool serve_pidfd(void)
 {
     int32_t pid = 0;
-    if (receive(sandbox->pidfd_channel, &pid, sizeof(pid)) != sizeof(pid))
+    if (channel_receive(sandbox->pidfd_channel, &pid, sizeof(pid)) != sizeof(pid))
         return false;
     AUTO(fd) int pidfd = open_guest_pidfd(pid);
     int32_t error = MAX(-pidfd, 0);
@@ -169,7 +165,7 @@ static bool serve_pidfd(void)
 
 static enum ending hear_sentry(struct control_message *message)
 {
-    if (receive(sandbox->control, message, sizeof(*message)) != sizeof(*message))
+    if (channel_receive(sandbox->control, message, sizeof(*message)) != sizeof(*message))
         return SENTRY_LOST;
     if (message->kind != CONTROL_STOPPED)
         return message->kind == CONTROL_EXITED ? COMMAND_EXITED : SENTRY_LOST;
@@ -182,6 +178,7 @@ static enum ending await_ending(int signals, struct control_message *last)
     struct pollfd fds[POLL_COUNT] = {
         [POLL_CONTROL] = {.fd = sandbox->control, .events = POLLIN},
         [POLL_GOFER] = {.fd = sandbox->gofer_control, .events = POLLIN},
+        [POLL_EGRESS] = {.fd = sandbox->egress_control, .events = POLLIN},
         [POLL_PIDFDS] = {.fd = sandbox->pidfd_channel, .events = POLLIN},
         [POLL_SIGNALS] = {.fd = signals, .events = POLLIN},
     };
@@ -199,6 +196,9 @@ static enum ending await_ending(int signals, struct control_message *last)
             fds[POLL_PIDFDS].fd = -1;
         if (fds[POLL_CONTROL].revents)
             ending = hear_sentry(last);
+        if (ending != COMMAND_EXITED && fds[POLL_EGRESS].revents &&
+            !egress_hear(sandbox->egress_control))
+            ending = EGRESS_LOST;
         if (ending != COMMAND_EXITED && fds[POLL_GOFER].revents)
             ending = GOFER_LOST;
     }
@@ -216,7 +216,7 @@ static void await_reaping(void)
 static bool explain_gofer_failure(void)
 {
     struct gofer_failure failure = {0};
-    if (receive(sandbox->gofer_control, &failure, sizeof(failure)) <= 0)
+    if (channel_receive(sandbox->gofer_control, &failure, sizeof(failure)) <= 0)
         return false;
     failure.reason[sizeof(failure.reason) - 1] = '\0';
     const struct policy *policy = &sandbox->policy;
@@ -229,16 +229,6 @@ static bool explain_gofer_failure(void)
               failure.reason, flag ? "check the path given to" : "leave it out with",
               flag ? flag : "--hide");
     return true;
-}
-
-static void explain_loss(const char *part, int status)
-{
-    if (WIFSIGNALED(status))
-        log_error("the %s was killed by signal %d (%s), so the sandbox has ended", part,
-                  WTERMSIG(status), strsignal(WTERMSIG(status)));
-    else if (WEXITSTATUS(status) != EXIT_STOCKADE_FAILED) /* With that, it has said why. */
-        log_error("the %s exited with status %d, so the sandbox has ended", part,
-                  WEXITSTATUS(status));
 }
 
 int sandbox_run(const struct options *options, uint32_t *facts)
@@ -256,9 +246,7 @@ int sandbox_run(const struct options *options, uint32_t *facts)
     enum ending ending = await_ending(signals, &last);
     if (ending == COMMAND_EXITED)
         await_reaping();
-    int sentry_status = 0;
-    int gofer_status = 0;
-    sandbox_destroy(&sentry_status, &gofer_status);
+    struct wait_statuses statuses = sandbox_destroy(ending == COMMAND_EXITED);
 
     if (ending == COMMAND_EXITED) {
         *facts = last.facts;
@@ -271,8 +259,10 @@ int sandbox_run(const struct options *options, uint32_t *facts)
         return EXIT_LIMIT_REACHED;
     }
     if (ending == SENTRY_LOST)
-        explain_loss("sentry", sentry_status);
+        explain_loss("sentry", statuses.sentry);
+    else if (ending == EGRESS_LOST)
+        explain_loss("egress process", statuses.egress);
     else if (!explain_gofer_failure())
-        explain_loss("gofer", gofer_status);
+        explain_loss("gofer", statuses.gofer);
     return EXIT_STOCKADE_FAILED;
 }

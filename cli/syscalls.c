@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/text.h"
 
-extern const struct host_rule sentry_host_rules[], gofer_host_rules[], guest_host_rules[];
+extern const struct host_rule sentry_host_rules[], gofer_host_rules[], guest_host_rules[], egress_host_rules[];
 
 static const struct host_filter {
     const char *process;
@@ -19,6 +19,7 @@ static const struct host_filter {
     {"guest", guest_host_rules},
     {"sentry", sentry_host_rules},
     {"gofer", gofer_host_rules},
+    {"egress", egress_host_rules},
 };
 
 static const char *const support_names[] = {

@@ -1,6 +1,7 @@
 /* Strings, paths and lists for the supervisor. */
 #include "cli/text.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include "base/host.h"
 
 #define ARRAY_FIRST_CAPACITY 16
+#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static _Noreturn void out_of_memory(void)
 {
@@ -32,6 +34,15 @@ void strings_add(struct strings *strings, const char *item)
 {
     APPEND(strings->items, strings->count, item);
     strings->items[strings->count] = NULL;
+}
+
+void strings_add_once(struct strings *strings, const char *item)
+{
+    for (size_t i = 0; i < strings->count; i++) {
+        if (strcmp(strings->items[i], item) == 0)
+            return;
+    }
+    strings_add(strings, item);
 }
 
 char *text_format(const char *format, ...)
@@ -65,6 +76,28 @@ struct strings text_split(const char *text, char separator)
     for (char *rest = text_format("%s", text); rest;)
         strings_add(&parts, strsep(&rest, (char[]){separator, '\0'}));
     return parts;
+}
+
+struct strings text_lines(const char *text)
+{
+    if (text_after(text, UTF8_BYTE_ORDER_MARK))
+        text += strlen(UTF8_BYTE_ORDER_MARK);
+    struct strings lines = {0};
+    while (*text) {
+        int length = (int)strcspn(text, "\r\n");
+        strings_add(&lines, text_format("%.*s", length, text));
+        text += length;
+        text += text_after(text, "\r\n") ? 2 : *text != '\0';
+    }
+    return lines;
+}
+
+char *text_lower(const char *text)
+{
+    char *lower = text_format("%s", text);
+    for (char *letter = lower; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return lower;
 }
 
 char *text_read_file(const char *path)

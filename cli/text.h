@@ -25,6 +25,8 @@ struct strings {
     size_t count;
 };
 void strings_add(struct strings *strings, const char *item);
+/* Adds `item` unless it is there already. */
+void strings_add_once(struct strings *strings, const char *item);
 
 PRINTF_LIKE(1) char *text_format(const char *format, ...);
 /* The buffer's text; "" if it is empty. */
@@ -33,6 +35,9 @@ const char *text_of(const struct buffer *buffer);
 const char *text_after(const char *text, const char *prefix);
 /* Cuts `text` at each separator, keeping empty parts. */
 struct strings text_split(const char *text, char separator);
+/* Cuts `text` at each LF, CR or CRLF, and drops a byte order mark. */
+struct strings text_lines(const char *text);
+char *text_lower(const char *text);
 
 #define TEXT_FILE_BYTES_MAX (16 * MIB)
 /* The whole file; NULL, with errno set, if it cannot be read, is over the limit, or has a NUL

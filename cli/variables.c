@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t"
 
 bool variables_add(struct strings *variables, const char *text)
@@ -38,17 +37,12 @@ void variables_add_file(struct strings *variables, const char *path)
              path);
     if (!text)
         FAIL("cannot read \"%s\": %s; check the path given to --env-file", path, error_text(errno));
-    if (text_after(text, UTF8_BYTE_ORDER_MARK))
-        text += strlen(UTF8_BYTE_ORDER_MARK);
 
+    struct strings lines = text_lines(text);
     bool warned = false;
-    for (size_t number = 1; *text; number++) {
-        text += strspn(text, BLANKS);
-        int length = (int)strcspn(text, "\r\n");
-        const char *line = length && *text != '#' ? text_format("%.*s", length, text) : NULL;
-        text += length;
-        text += text_after(text, "\r\n") ? 2 : *text != '\0';
-        if (!line)
+    for (size_t number = 1; number <= lines.count; number++) {
+        const char *line = lines.items[number - 1] + strspn(lines.items[number - 1], BLANKS);
+        if (!*line || *line == '#')
             continue;
         if (!variables_add(variables, line))
             FAIL("bad line %zu in \"%s\": --env-file takes NAME or NAME=VALUE, with no \"export\" "

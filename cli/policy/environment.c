@@ -1,5 +1,5 @@
-/* The guest's environment: a few of the user's variables, and those given with --env-file and
- * -e, each overriding the ones before. */
+/* The guest's environment: a few of the user's variables, those of presets, those given with
+ * --env-file and -e, and the placeholders of secrets, each overriding the ones before. */
 #include <string.h>
 #include <unistd.h>
 
@@ -65,6 +65,8 @@ void plan_environment(struct plan *plan)
         if (is_passed(plan, *variable))
             set_variable(&environment, *variable);
     }
+    for (size_t i = 0; i < plan->variables.count; i++)
+        set_variable(&environment, plan->variables.items[i]);
     const struct options *options = plan->options;
     struct strings given = {0};
     for (size_t i = 0; i < options->variable_files.count; i++) {
@@ -76,6 +78,7 @@ void plan_environment(struct plan *plan)
     if (given.count > VARIABLES_MAX)
         FAIL("more than %d variables are given; check the files given to --env-file",
              VARIABLES_MAX);
+    plan_secrets(plan, &given);
     for (size_t i = 0; i < given.count; i++)
         set_variable(&environment, given.items[i]);
     plan->sandbox->envp = environment.items;

@@ -25,15 +25,9 @@ static void copy_git_identity(const char *path, struct buffer *out)
     }
 }
 
-static void give_to_guest(const struct plan *plan, struct place *place)
-{
-    place->mount.uid = plan->sandbox->uid;
-    place->mount.gid = plan->sandbox->gid;
-}
-
 void plan_home(struct plan *plan)
 {
-    give_to_guest(plan, plan_add(plan, MOUNT_TMPFS, plan->home, 0755));
+    plan_give_to_guest(plan, plan_add(plan, MOUNT_TMPFS, plan->home, 0755));
     const char *named = getenv("HOME");
     if (!named || named[0] != '/')
         return;
@@ -47,7 +41,7 @@ void plan_home(struct plan *plan)
     if (identity.length) {
         struct place *file =
             plan_add_file(plan, path_absolute(plan->home, ".gitconfig"), text_of(&identity));
-        give_to_guest(plan, file);
+        plan_give_to_guest(plan, file);
         file->fills_gap = true;
     }
 }

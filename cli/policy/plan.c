@@ -37,6 +37,12 @@ struct place *plan_add_file(struct plan *plan, const char *path, const char *tex
     return place;
 }
 
+void plan_give_to_guest(const struct plan *plan, struct place *place)
+{
+    place->mount.uid = plan->sandbox->uid;
+    place->mount.gid = plan->sandbox->gid;
+}
+
 void plan_add_link(struct plan *plan, const char *path, const char *target)
 {
     for (size_t i = 0; i < plan->place_count; i++) {

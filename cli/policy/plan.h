@@ -20,6 +20,8 @@ struct place {
 struct plan {
     const struct options *options;
     struct sandbox_config *sandbox;
+    struct network_policy *network;
+    struct strings variables; /* NAME=VALUE, that presets and secrets add to the default policy */
     const char *cwd;            /* the user's; NULL if it is gone */
     struct strings host_homes;  /* real paths of $HOME, the account's home and sudo's caller's */
     const char *home;           /* the guest's */
@@ -36,6 +38,7 @@ struct place *plan_add(struct plan *plan, enum mount_kind kind, const char *path
 /* A copy-on-write host tree, limited to the space-separated patterns in `only` unless NULL. */
 struct place *plan_show(struct plan *plan, const char *host, const char *path, const char *only);
 struct place *plan_add_file(struct plan *plan, const char *path, const char *text);
+void plan_give_to_guest(const struct plan *plan, struct place *place);
 /* A link that fills a gap. */
 void plan_add_link(struct plan *plan, const char *path, const char *target);
 void plan_remove(struct plan *plan, size_t index);
@@ -71,8 +74,21 @@ void plan_system(struct plan *plan);
 void plan_home(struct plan *plan);
 void plan_project(struct plan *plan);
 void plan_toolchains(struct plan *plan);
+void plan_network(struct plan *plan);
+
+/* system.c: shows what every user may read of `path`, if it exists; `only` is as for plan_show. */
+void plan_show_system(struct plan *plan, const char *path, const char *only);
+
+/* secrets.c. Gives the guest a bundle of root certificates, for policy_trust to complete. */
+void plan_trust(struct plan *plan);
+/* Takes each secret's value from the user's `given` variables or else from our own, and appends
+ * a variable with its placeholder. */
+void plan_secrets(struct plan *plan, struct strings *given);
+/* Ends the process if the finished policy would hand a secret's value to the sentry. */
+void plan_check_secrets(const struct plan *plan);
 
 /* Once the user's mounts are in: */
+void plan_sockets(struct plan *plan);
 void plan_hide(struct plan *plan, struct strings *gofer_words);
 void plan_protect_git(const struct plan *plan, struct strings *gofer_words);
 void plan_environment(struct plan *plan);

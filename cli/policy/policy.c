@@ -71,9 +71,7 @@ static void fill_gaps(struct plan *plan)
         }
     }
     for (size_t i = 0; i < parents.count; i++) {
-        struct place *place = plan_add(plan, MOUNT_MAKE_DIRECTORY, parents.items[i], 0755);
-        place->mount.uid = plan->sandbox->uid;
-        place->mount.gid = plan->sandbox->gid;
+        plan_give_to_guest(plan, plan_add(plan, MOUNT_MAKE_DIRECTORY, parents.items[i], 0755));
     }
 }
 
@@ -101,6 +99,8 @@ static uint32_t add_tree(const struct place *place, struct policy *policy)
         strings_add(words, GOFER_ONLY);
         strings_add(words, place->only.items[i]);
     }
+    size_t count = policy->tree_paths.count;
+    APPEND(policy->tree_patterns, count, place->only);
     strings_add(&policy->tree_flags, place->flag);
     strings_add(&policy->tree_paths, place->host);
     return (uint32_t)policy->tree_paths.count - 1;
@@ -116,14 +116,13 @@ static int compare_places(const void *left, const void *right)
 static void list_mounts(struct plan *plan, struct policy *policy)
 {
     qsort(plan->places, plan->place_count, sizeof(*plan->places), compare_places);
-    struct mount_config *mounts = NULL;
     for (size_t i = 0; i < plan->place_count; i++) {
         struct place *place = &plan->places[i];
         if (place->host)
             place->mount.tree = add_tree(place, policy);
-        APPEND(mounts, policy->sandbox.mount_count, place->mount);
+        APPEND(policy->mounts, policy->sandbox.mount_count, place->mount);
     }
-    policy->sandbox.mounts = mounts;
+    policy->sandbox.mounts = policy->mounts;
 }
 
 static void set_limits(const struct options *options, struct sandbox_config *sandbox)
@@ -155,15 +154,17 @@ void policy_make(const struct options *options, struct policy *policy)
     umask(sandbox->umask);
     set_limits(options, sandbox);
 
-    struct plan plan = {.options = options, .sandbox = sandbox, .cwd = getcwd(NULL, 0)};
+    struct plan plan = {.options = options, .sandbox = sandbox, .network = &policy->network, .cwd = getcwd(NULL, 0)};
     plan_identity(&plan);
     plan_find_work_tree(&plan);
     plan_system(&plan);
     plan_home(&plan);
     plan_project(&plan);
     plan_toolchains(&plan);
+    plan_network(&plan);
     for (size_t i = 0; i < options->mount_count; i++)
         add_user_mount(&plan, &options->mounts[i]);
+    plan_sockets(&plan);
     plan_hide(&plan, &policy->gofer_words);
     plan_protect_git(&plan, &policy->gofer_words);
     fill_gaps(&plan);
@@ -171,4 +172,5 @@ void policy_make(const struct options *options, struct policy *policy)
     plan_environment(&plan);
     sandbox->cwd = choose_workdir(&plan);
     list_mounts(&plan, policy);
+    plan_check_secrets(&plan);
 }

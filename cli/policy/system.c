@@ -51,7 +51,7 @@ static const struct system_tree {
     {"/var/cache", "debconf fontconfig"},
 };
 
-static void show_system(struct plan *plan, const char *path, const char *only)
+void plan_show_system(struct plan *plan, const char *path, const char *only)
 {
     const char *real = realpath(path, NULL);
     if (!real || plan_exposes_home(plan, real))
@@ -76,7 +76,7 @@ static void follow_etc_links(struct plan *plan)
         const struct place *holder = plan_holder(plan, target);
         if (!plan_shows(plan, target) && !holder->is_essential &&
             holder->mount.kind != MOUNT_MAKE_SYMLINK)
-            show_system(plan, target, NULL);
+            plan_show_system(plan, target, NULL);
     }
     closedir(directory);
 }
@@ -110,7 +110,7 @@ static void show_host_system(struct plan *plan)
         if (target && plan_shows(plan, path_absolute(path_parent(tree->path), target)))
             plan_add_link(plan, tree->path, target);
         else
-            show_system(plan, tree->path, tree->only);
+            plan_show_system(plan, tree->path, tree->only);
     }
     follow_etc_links(plan);
     add_own_files(plan);

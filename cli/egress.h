@@ -1,0 +1,13 @@
+/* The supervisor's side of the control channel to egress; see egress/config.h. */
+#pragma once
+
+#include "cli/policy/policy.h"
+
+/* Sends the policy and waits until egress is ready. Returns its CA certificate, which is empty
+ * without secrets, or NULL if egress has died. If it reports a failure, that ends the process. */
+const char *egress_configure(int control, const struct options *options,
+                             const struct network_policy *network, bool in_namespaces);
+/* Passes a waiting notice on to the user. False if egress is gone. */
+MUST_CHECK bool egress_hear(int control);
+/* Once the sentry is gone: gives egress a moment to deliver what the guest has sent. */
+void egress_finish(int control);
