@@ -7,6 +7,7 @@
 #include "cli/presets/preset.h"
 
 #define BLANKS " \t"
+#define URIS_FIELD "URIs:"
 #define MIRROR_LIST "mirror+file:"
 
 /* The path that the file named by $APT_CONFIG gives to `option`, as in: OPTION "PATH"; */
@@ -29,7 +30,7 @@ static const char *configured_path(const struct preset *preset, const char *opti
 static bool names_sources(const char *line, bool *in_uris)
 {
     if (!strchr(BLANKS, line[0]) || !line[0])
-        *in_uris = strncasecmp(line, "URIs:", strlen("URIs:")) == 0;
+        *in_uris = strncasecmp(line, URIS_FIELD, strlen(URIS_FIELD)) == 0;
     return *in_uris;
 }
 
@@ -56,10 +57,13 @@ static const char *copy_sources(struct preset *preset, const char *path, bool ha
             is_skipped = is_disabled(&lines, i);
         if (is_skipped || line[0] == '#')
             continue;
-        if (!has_stanzas)
+        if (!has_stanzas) {
             line = preset_follow(preset, text_split(line, '#').items[0], BLANKS, path);
-        else if (names_sources(line, &in_uris))
-            line = preset_follow(preset, line, BLANKS, path);
+        } else if (names_sources(line, &in_uris)) {
+            size_t field = strchr(BLANKS, line[0]) ? 0 : strlen(URIS_FIELD);
+            buffer_append(&copy, line, field);
+            line = preset_follow(preset, line + field, BLANKS, path);
+        }
         buffer_printf(&copy, "%s\n", line);
     }
     return text_of(&copy);

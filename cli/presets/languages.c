@@ -126,6 +126,23 @@ void follow_cargo(struct preset *preset)
     preset_add_file(preset, path_absolute(guest_home, "config.toml"), text_of(&toml));
 }
 
+/* Go takes an entry with a dot and no scheme for an HTTPS URL. */
+static const char *complete_proxies(const char *list)
+{
+    struct buffer complete = {0};
+    while (*list) {
+        list += strspn(list, BLANKS);
+        size_t length = strcspn(list, ",|");
+        const char *entry = text_format("%.*s", (int)length, list);
+        if (strchr(entry, '.') && !strstr(entry, ":/") && entry[0] != '/')
+            buffer_puts(&complete, "https://");
+        length += list[length] != '\0';
+        buffer_append(&complete, list, length);
+        list += length;
+    }
+    return text_of(&complete);
+}
+
 void follow_go(struct preset *preset)
 {
     static const char *const followed[] = {"GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY",
@@ -138,8 +155,11 @@ void follow_go(struct preset *preset)
     for (size_t i = 0; i < ARRAY_SIZE(followed); i++) {
         settings_add_variable(&settings, "", followed[i], followed[i]);
         const struct setting *setting = settings_find(&settings, "", followed[i]);
-        if (setting)
-            set_variable(preset, followed[i],
-                         preset_follow(preset, setting->value, BLANKS ",|", setting->source));
+        if (!setting)
+            continue;
+        bool is_list = strcmp(followed[i], "GOPROXY") == 0;
+        const char *value = is_list ? complete_proxies(setting->value) : setting->value;
+        set_variable(preset, followed[i],
+                     preset_follow(preset, value, BLANKS ",|", setting->source));
     }
 }

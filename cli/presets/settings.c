@@ -57,11 +57,20 @@ static const char *trim(const char *text, size_t length)
     return text_format("%.*s", (int)(length - start), text + start);
 }
 
+/* Only after a blank, so that a password with such a mark cannot be taken for a host. */
+static size_t comment_start(const char *value)
+{
+    size_t i = 0;
+    while (value[i] && !(strchr("#;", value[i]) && (i == 0 || strchr(BLANKS, value[i - 1]))))
+        i++;
+    return i;
+}
+
 static const char *unquote(const char *value)
 {
     const char *end = value[0] == '"' || value[0] == '\'' ? strchr(value + 1, value[0]) : NULL;
     return end ? text_format("%.*s", (int)(end - value - 1), value + 1)
-               : trim(value, strcspn(value, "#;"));
+               : trim(value, comment_start(value));
 }
 
 /* Python's tools take index_url and Index-URL for index-url. */

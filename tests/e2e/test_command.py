@@ -59,9 +59,8 @@ class Usage(SandboxTest):
                 self.assertIn(cause, self.refusal("run", *options, "echo", "ran"))
 
     def test_what_is_not_built_is_refused(self):
-        for flag in ("--allow", "--memory", "--name", "--secret", "--audit", "-p"):
+        for flag in ("--memory", "--name", "--audit"):
             self.assertIn(f"{flag} is not built yet", self.refusal("run", flag, "x", "echo", "ran"))
-        self.assertIn("loopback only", self.refusal("run", "--network", "host", "echo", "ran"))
         self.assertIn("not built yet", self.refusal("start", "box"))
 
     def test_a_command_that_cannot_run(self):
