@@ -30,7 +30,8 @@ struct trial {
     const char *complaint;
 };
 
-static _Noreturn void run_trial(enum platform_choice platform, int log, uint32_t *facts)
+static _Noreturn void run_trial(enum platform_choice platform, bool has_network, int log,
+                                uint32_t *facts)
 {
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (dup2(log, STDERR_FILENO) < 0 || dup2(null, STDIN_FILENO) < 0 ||
@@ -43,17 +44,19 @@ static _Noreturn void run_trial(enum platform_choice platform, int log, uint32_t
         .timeout = text_format("%ds", TRIAL_SECONDS),
         .timeout_ns = TRIAL_SECONDS * NS_PER_SEC,
     };
+    if (has_network)
+        strings_add(&options.network.allow, "doctor.invalid"); /* which nothing looks up */
     exit(sandbox_run(&options, facts));
 }
 
-static struct trial try_platform(enum platform_choice platform)
+static struct trial try_platform(enum platform_choice platform, bool has_network)
 {
     AUTO(fd) int log = memfd_create("stockade-doctor", MFD_CLOEXEC);
     uint32_t *facts =
         mmap(NULL, sizeof(*facts), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = log < 0 || facts == MAP_FAILED ? -1 : fork();
     if (child == 0)
-        run_trial(platform, log, facts);
+        run_trial(platform, has_network, log, facts);
     int status = 0;
     if (child < 0 || waitpid(child, &status, 0) < 0)
         FAIL("cannot make a trial run: %s", error_text(errno));
@@ -163,8 +166,9 @@ static void report_as_json(const struct check *checks, size_t count, const char 
 int command_doctor(const char *const *words)
 {
     bool as_json = parse_format(words, (const char *[]){"--json"}, 1) == 0;
-    struct trial seccomp = try_platform(PLATFORM_CHOICE_SECCOMP);
-    struct trial ptrace = try_platform(PLATFORM_CHOICE_PTRACE);
+    struct trial seccomp = try_platform(PLATFORM_CHOICE_SECCOMP, false);
+    struct trial ptrace = try_platform(PLATFORM_CHOICE_PTRACE, false);
+    struct trial network = try_platform(PLATFORM_CHOICE_BEST, true);
     uint32_t facts = seccomp.facts | ptrace.facts;
     const struct check checks[] = {
         check_kernel(),
@@ -175,6 +179,7 @@ int command_doctor(const char *const *words)
                                   : NULL),
         check_platform("ptrace platform", &ptrace,
                        seccomp.ran ? "allow ptrace, and run Stockade under no debugger" : NULL),
+        {"network", network.ran, network.ran ? "egress starts" : network.complaint, NULL},
     };
     bool can_run = seccomp.ran || ptrace.ran;
     if (as_json)

@@ -77,8 +77,6 @@ int config_pack(const struct boot_config *config)
     follow_text(&packer, SANDBOX_FIELD(hostname), sandbox->hostname);
     follow(&packer, SANDBOX_FIELD(groups), sandbox->groups,
            sandbox->group_count * sizeof(*sandbox->groups));
-    follow(&packer, SANDBOX_FIELD(host_ports), sandbox->host_ports,
-           sandbox->host_port_count * sizeof(*sandbox->host_ports));
     follow_mounts(&packer, sandbox->mounts, sandbox->mount_count);
 
     size_t table = append(&packer, packer.pointers, packer.pointer_count * sizeof(uint64_t));

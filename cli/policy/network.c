@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include "cli/policy/plan.h"
+#include "egress/protocol.h"
 
 #define RULES_MAX 1024
 
@@ -39,35 +40,10 @@ static void expand_rules(struct plan *plan, const struct strings *given, struct 
     }
 }
 
-/* Tells the sentry what is worth asking egress for. Egress decides. */
-static void choose_routes(struct plan *plan)
-{
-    const struct network_options *options = &plan->options->network;
-    const struct strings *allow = &plan->network->allow;
-    struct sandbox_config *sandbox = plan->sandbox;
-    const struct port_range all = {1, UINT16_MAX};
-    struct port_range *ports = NULL;
-    sandbox->has_route = options->mode;
-    if (options->mode && strcmp(options->mode, "host") == 0)
-        APPEND(ports, sandbox->host_port_count, all);
-    for (size_t i = 0; i < allow->count; i++) {
-        struct rule rule = rule_of(allow->items[i], "--allow");
-        if (rule.kind == RULE_LOCALHOST ||
-            (rule.kind == RULE_ADDRESS && address_classify(&rule.address) == ADDRESS_LOOPBACK))
-            APPEND(ports, sandbox->host_port_count,
-                   rule.port ? (struct port_range){rule.port, rule.port} : all);
-        else
-            sandbox->has_route = true;
-    }
-    sandbox->host_ports = ports;
-    sandbox->has_egress =
-        options->mode || allow->count || options->port_count || options->sockets.count;
-}
-
 static void use_resolver(struct plan *plan)
 {
-    plan_add_file(plan, "/etc/resolv.conf", "nameserver " RESOLVER_ADDRESS_TEXT "\n")
-        ->is_essential = true;
+    plan_add_file(plan, "/etc/resolv.conf", "nameserver " EGRESS_RESOLVER_TEXT "\n")->is_essential =
+        true;
     /* The host's may send names to a daemon that the guest does not have. */
     if (!plan->options->rootfs)
         plan_add_file(plan, "/etc/nsswitch.conf",
@@ -93,8 +69,9 @@ void plan_network(struct plan *plan)
     if (network->allow.count + network->deny.count > RULES_MAX)
         FAIL("more than %d network rules are given; join some with *.name or a CIDR range",
              RULES_MAX);
-    choose_routes(plan);
-    if (!plan->sandbox->has_route)
+    bool goes_out = options->mode || network->allow.count;
+    plan->sandbox->has_egress = goes_out || options->port_count || options->sockets.count;
+    if (!goes_out)
         return;
     use_resolver(plan);
     network->proxy = either_variable("https_proxy", "HTTPS_PROXY");
@@ -122,11 +99,10 @@ void plan_sockets(struct plan *plan)
     const struct strings *given = &plan->options->network.sockets;
     for (size_t i = 0; i < given->count; i++) {
         const char *real = find_socket(plan, given->items[i]);
-        strings_add(&plan->network->sockets, real);
-        struct place *place = plan_add(plan, MOUNT_MAKE_SOCKET, real, 0600);
-        place->flag = "--socket";
-        place->mount.tree = (uint32_t)i;
-        plan_give_to_guest(plan, place);
-        plan_add_link(plan, path_absolute(plan->cwd ? plan->cwd : "/", given->items[i]), real);
+        strings_add_once(&plan->network->sockets, real);
+        /* The sentry makes the socket itself, at the real path. */
+        const char *named = path_absolute(plan->cwd ? plan->cwd : "/", given->items[i]);
+        if (strcmp(named, real) != 0)
+            plan_add_link(plan, named, real);
     }
 }

@@ -189,7 +189,7 @@ class Listings(SandboxTest):
         calls = {call["name"]: call for call in report["syscalls"]}
         self.assertEqual(calls["read"], {"name": "read", "number": 0, "support": "full"})
         self.assertEqual(calls["bpf"]["support"], "absent")
-        self.assertEqual(set(report["host_filters"]), {"guest", "sentry", "gofer"})
+        self.assertEqual(set(report["host_filters"]), {"guest", "sentry", "gofer", "egress"})
         text = self.succeed(self.native(stockade(), "syscalls"))
         for rules in report["host_filters"].values():
             for rule in rules:
