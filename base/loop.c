@@ -17,13 +17,15 @@
 static int epoll_fd, timer_fd, wake_fd;
 static struct tree timers;
 static int64_t timer_fd_deadline_ns = DEADLINE_NEVER;
-/* By descriptor, so that an event collected before a watch was cancelled finds nothing. */
+/* By descriptor, so that an event collected before a watch was cancelled finds nothing,
+ * or a watch with another serial number. */
 static struct watch **watches;
 static size_t watch_slots;
 
-static int epoll_control(int operation, int fd, uint32_t events)
+static int epoll_control(int operation, int fd, uint32_t serial, uint32_t events)
 {
-    struct epoll_event event = {.events = events, .data.fd = fd};
+    struct epoll_event event = {.events = events,
+                                .data.u64 = (uint64_t)serial << 32 | (uint32_t)fd};
     return (int)host_call(SYS_epoll_ctl, epoll_fd, operation, fd, &event);
 }
 
@@ -36,9 +38,9 @@ int loop_init(void)
     int err = MIN(epoll_fd, MIN(timer_fd, wake_fd));
     /* Edge-triggered, so that neither needs reading. */
     if (err >= 0)
-        err = epoll_control(EPOLL_CTL_ADD, timer_fd, EPOLLIN | EPOLLET);
+        err = epoll_control(EPOLL_CTL_ADD, timer_fd, 0, EPOLLIN | EPOLLET);
     if (err >= 0)
-        err = epoll_control(EPOLL_CTL_ADD, wake_fd, EPOLLIN | EPOLLET);
+        err = epoll_control(EPOLL_CTL_ADD, wake_fd, 0, EPOLLIN | EPOLLET);
     return err;
 }
 
@@ -113,12 +115,15 @@ static int reserve_watch_slot(size_t fd)
     return 0;
 }
 
-int watch_arm(struct watch *watch, uint32_t poll_events)
+static int watch_register(struct watch *watch, uint32_t epoll_events)
 {
+    static uint32_t last_serial;
+    if (!watch->registered)
+        watch->serial = ++last_serial;
     int err = reserve_watch_slot((size_t)watch->fd);
     if (err == 0)
         err = epoll_control(watch->registered ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, watch->fd,
-                            poll_events | EPOLLONESHOT);
+                            watch->serial, epoll_events);
     if (err < 0)
         return err;
     watch->registered = true;
@@ -126,21 +131,32 @@ int watch_arm(struct watch *watch, uint32_t poll_events)
     return 0;
 }
 
+int watch_arm(struct watch *watch, uint32_t poll_events)
+{
+    return watch_register(watch, poll_events | EPOLLONESHOT);
+}
+
+int watch_edges(struct watch *watch, uint32_t poll_events)
+{
+    return watch_register(watch, poll_events | EPOLLET);
+}
+
 void watch_cancel(struct watch *watch)
 {
     if (!watch->registered)
         return;
-    epoll_control(EPOLL_CTL_DEL, watch->fd, 0);
+    epoll_control(EPOLL_CTL_DEL, watch->fd, 0, 0);
     watches[watch->fd] = NULL;
     watch->registered = false;
 }
 
 static void handle_event(const struct epoll_event *event)
 {
-    int fd = event->data.fd;
+    int fd = (int)(uint32_t)event->data.u64;
     if (fd == timer_fd)
         fire_timers();
-    else if ((size_t)fd < watch_slots && watches[fd])
+    else if ((size_t)fd < watch_slots && watches[fd] &&
+             watches[fd]->serial == event->data.u64 >> 32)
         watches[fd]->ready(watches[fd], event->events);
 }
 

@@ -21,15 +21,18 @@ struct timer {
 void timer_arm(struct timer *timer, int64_t deadline_ns);
 void timer_cancel(struct timer *timer);
 
-/* One-shot interest in a host descriptor. Zero it and set `fd` and `ready` before use. A
+/* Interest in a host descriptor. Zero it and set `fd` and `ready` before use. A
  * descriptor number can have one watch. */
 struct watch {
     int fd;
     void (*ready)(struct watch *watch, uint32_t poll_events);
     bool registered;
+    uint32_t serial;
 };
 /* Calls `ready` once, when one of `poll_events`, an error or a hangup holds. Replaces the earlier
  * interest. Gives -EPERM for a descriptor that is always ready, such as a regular file. */
 MUST_CHECK int watch_arm(struct watch *watch, uint32_t poll_events);
+/* In place of that: calls `ready` with the events that hold, now and each time that one occurs. */
+MUST_CHECK int watch_edges(struct watch *watch, uint32_t poll_events);
 /* Call before closing the descriptor or freeing the watch. */
 void watch_cancel(struct watch *watch);

@@ -31,10 +31,6 @@ struct mount_config {
     bool is_project;         /* the user is told if changes to it are dropped */
 };
 
-struct port_range {
-    uint16_t first, last;
-};
-
 struct sandbox_config {
     const char *const *argv, *const *envp; /* NULL-terminated */
     const char *cwd, *hostname;
@@ -49,11 +45,7 @@ struct sandbox_config {
     uint64_t disk_bytes;                             /* all tmpfs and overlay data together */
     uint32_t pids_limit;                             /* processes and threads together */
     struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS]; /* of the first process */
-    /* Loopback ports for which egress is asked when no guest listens on them. */
-    const struct port_range *host_ports;
-    size_t host_port_count;
     bool has_egress;
-    bool has_route; /* to the outside; else egress serves only ports and sockets of the host */
     bool strace;
     bool no_patch; /* leave system call sites as they are */
 };

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -29,6 +31,8 @@
     {HOST_CALL(ptrace), .args = {ARG_IS(0, request)}, .when = WHEN_PTRACE, .why = (reason)}
 #define NOTIFY_RULE(request, reason) \
     {HOST_CALL(ioctl), .args = {ARG_IS(1, request)}, .when = WHEN_SECCOMP, .why = (reason)}
+#define OPTION_RULE(level, option, reason) \
+    {HOST_CALL(setsockopt), .args = {ARG_IS(1, level), ARG_IS(2, option)}, .why = (reason)}
 #define DECLINED(call, reason) \
     {.number = SYS_##call, .name = #call, .action = HOST_RULE_ENOSYS, .why = (reason)}
 /* clang-format on */
@@ -77,9 +81,16 @@ const struct host_rule sentry_host_rules[] = {
     {HOST_CALL(fsync), .why = "flush a donated file"},
     {HOST_CALL(close), .why = "drop a descriptor"},
     {HOST_CALL(sendmsg), .args = {ARG_ONLY_BITS(2, MSG_NOSIGNAL | MSG_DONTWAIT)},
-     .why = "talk to the gofer, the supervisor and stubs"},
+     .why = "talk to the gofer, egress, the supervisor and stubs, and send on a connection"},
     {HOST_CALL(recvmsg), .args = {ARG_ONLY_BITS(2, MSG_CMSG_CLOEXEC | MSG_DONTWAIT)},
-     .why = "hear from the gofer and the supervisor"},
+     .why = "hear from the gofer, egress and the supervisor, and receive on a connection"},
+    {HOST_CALL(shutdown), .args = {ARG_IS(1, SHUT_WR)}, .why = "half-close a connection"},
+    OPTION_RULE(SOL_SOCKET, SO_LINGER, "reset a connection"),
+    OPTION_RULE(SOL_SOCKET, SO_KEEPALIVE, "probe an idle connection"),
+    OPTION_RULE(IPPROTO_TCP, TCP_KEEPIDLE, "say when the probes start"),
+    OPTION_RULE(IPPROTO_TCP, TCP_KEEPINTVL, "say how far apart they are"),
+    OPTION_RULE(IPPROTO_TCP, TCP_KEEPCNT, "say how many may go unanswered"),
+    OPTION_RULE(IPPROTO_TCP, TCP_USER_TIMEOUT, "give up on a silent peer"),
 
     /* Events and time */
     {HOST_CALL(epoll_ctl), .why = "watch a descriptor"},

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "sentry/boot/boot.h"
+#include "sentry/net/egress.h"
 
 /* For kernel objects. Small files live on the heap too, so the disk limit is added. */
 #define HEAP_BYTES_MAX (2 * GIB)
@@ -94,6 +95,8 @@ int main(int argc, char **argv)
     err = gofer_connect(boot.gofer);
     if (err < 0)
         log_fatal("cannot reach the gofer: %s", error_text(err));
+    if (boot.egress >= 0 && (err = egress_start(boot.egress)) < 0)
+        log_fatal("cannot reach egress: %s", error_text(err));
     ladder_install_filter(facts, start_platform(&boot, facts));
 
     command_start(&boot);

@@ -15,6 +15,8 @@
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/tmp/tmpfs.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/egress.h"
+#include "sentry/net/net.h"
 
 #define MADE_PARENT_MODE 0755U
 #define MADE_MOUNT_POINT_MODE 0644U
@@ -193,7 +195,7 @@ static int graft_file(struct builder *builder, const struct site *site,
     return vfs_graft(&site->dir, site->name, inode, "tmpfs", LINUX_MS_RDONLY);
 }
 
-/* A file or a symbolic link, in place of whatever had the name. */
+/* A file, a socket or a symbolic link, in place of whatever had the name. */
 static int make_file(struct builder *builder, const struct mount_config *entry)
 {
     AUTO(site) struct site site = {0};
@@ -201,7 +203,9 @@ static int make_file(struct builder *builder, const struct mount_config *entry)
     if (err < 0)
         return err;
 
-    uint32_t type = entry->kind == MOUNT_MAKE_SYMLINK ? LINUX_S_IFLNK : LINUX_S_IFREG;
+    uint32_t type = entry->kind == MOUNT_MAKE_SYMLINK  ? LINUX_S_IFLNK
+                    : entry->kind == MOUNT_MAKE_SOCKET ? LINUX_S_IFSOCK
+                                                       : LINUX_S_IFREG;
     const char *target = type == LINUX_S_IFLNK ? entry->content : NULL;
     AUTO(path) struct path made = {0};
     err = create_at(builder, &site, type | 0777, target, &made);
@@ -211,6 +215,15 @@ static int make_file(struct builder *builder, const struct mount_config *entry)
     if (err == -EEXIST)
         return graft_file(builder, &site, entry, type);
     return err < 0 ? err : fill(builder->task, path_inode(&made), entry);
+}
+
+static int make_socket(struct builder *builder, const struct mount_config *entry)
+{
+    AUTO(path) struct path made = {0};
+    int err = make_file(builder, entry);
+    if (err == 0)
+        err = resolve(builder, entry->path, &made);
+    return err < 0 ? err : unix_grant(path_inode(&made), entry->path, entry->tree);
 }
 
 static int new_overlay(struct task *task, const struct mount_config *entry, struct inode **root)
@@ -309,6 +322,8 @@ static int apply(struct builder *builder, const struct mount_config *entry)
         err = make_directory(builder, entry);
     else if (entry->kind == MOUNT_MAKE_FILE || entry->kind == MOUNT_MAKE_SYMLINK)
         err = make_file(builder, entry);
+    else if (entry->kind == MOUNT_MAKE_SOCKET)
+        err = make_socket(builder, entry);
     else
         err = mount_tree(builder, entry);
 
@@ -349,6 +364,14 @@ int mounts_build(struct task *task)
         err = apply(&builder, &config->mounts[i]);
         if (err == 0)
             task->fs->umask = 0;
+    }
+    for (uint32_t i = 0; err == 0 && egress_socket_path(i); i++) {
+        err = apply(&builder, &(struct mount_config){.kind = MOUNT_MAKE_SOCKET,
+                                                     .path = egress_socket_path(i),
+                                                     .tree = i,
+                                                     .mode = 0666,
+                                                     .uid = config->uid,
+                                                     .gid = config->gid});
     }
     builder_finish(&builder);
     task->cred = own;

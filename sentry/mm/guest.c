@@ -179,6 +179,26 @@ int64_t guest_io_get(struct guest_io *io, void *dst, size_t length)
     return transfer(io, dst, length, false);
 }
 
+void *guest_io_room(struct guest_io *io, size_t *length)
+{
+    *length = next_span(io, *length);
+    return io->task ? stage(io->task, io->at, *length) : (void *)io->at;
+}
+
+void guest_io_commit(struct guest_io *io, size_t length)
+{
+    if (io->task)
+        platform_stage_commit(io->task->thread, length);
+    advance(io, length);
+}
+
+const void *guest_io_view(struct guest_io *io, size_t length)
+{
+    size_t part = next_span(io, length);
+    const void *bytes = io->task ? prefetched(io->task, io->at, &part) : (const void *)io->at;
+    return part == length ? bytes : NULL;
+}
+
 int64_t guest_io_zero(struct guest_io *io, size_t length)
 {
     static char zeroes[HOST_CHUNK_BYTES]; /* never written, so never backed by memory */
@@ -188,9 +208,7 @@ int64_t guest_io_zero(struct guest_io *io, size_t length)
         int64_t moved = room ? (int64_t)part : guest_io_put(io, zeroes, part);
         if (room) {
             memset(room, 0, part);
-            if (io->task)
-                platform_stage_commit(io->task->thread, part);
-            advance(io, part);
+            guest_io_commit(io, part);
         }
         if (moved < 0)
             return done ? (int64_t)done : moved;
@@ -225,9 +243,7 @@ static int64_t pread_chunk(struct guest_io *io, int fd, size_t *length, int64_t 
     if (room) {
         *length = part;
         int64_t got = host_transfer(SYS_pread64, fd, room, part, offset);
-        if (got > 0 && io->task)
-            platform_stage_commit(io->task->thread, (size_t)got);
-        advance(io, (size_t)MAX(got, 0));
+        guest_io_commit(io, (size_t)MAX(got, 0));
         return got;
     }
     AUTO(mem) void *bounce = mem_alloc(*length);

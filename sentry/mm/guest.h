@@ -80,6 +80,13 @@ MUST_CHECK int64_t guest_io_zero(struct guest_io *io, size_t length);
 MUST_CHECK int guest_io_copy_out(struct guest_io *io, const void *src, size_t length);
 MUST_CHECK int guest_io_copy_in(struct guest_io *io, void *dst, size_t length);
 
+/* These spare a copy where they can, and else give NULL. The first is room for the next `*length`
+ * bytes, which it may lessen; guest_io_commit then says how many were put there, and advances. The
+ * second is all of the next `length` bytes, which may change under the reader. */
+void *guest_io_room(struct guest_io *io, size_t *length);
+void guest_io_commit(struct guest_io *io, size_t length);
+const void *guest_io_view(struct guest_io *io, size_t length);
+
 /* pread and pwrite of a host regular file or memfd, for all that is left or until a short count.
  * They return the count, or the error if nothing moved. Both block. */
 MUST_CHECK int64_t guest_io_pread(struct guest_io *io, int host_fd, int64_t offset);

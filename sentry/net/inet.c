@@ -1,17 +1,18 @@
-/* Internet addresses, binding and routing. The sandbox has loopback addresses and no others. */
+/* Internet addresses, binding and routing. */
 #include "sentry/net/inet.h"
 
 #include <string.h>
 
 #include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/egress.h"
+#include "sentry/net/interface.h"
 
 /* An IPv6 address may leave off its scope. */
 #define SOCKADDR_IN6_MIN_BYTES offsetof(struct linux_sockaddr_in6, scope_id)
 
-static const uint8_t any_v6[16], loopback_v6[16] = {[15] = 1};
+static const uint8_t any_v6[16];
 static const uint8_t any_v4[16] = {[10] = 0xff, 0xff};
-static const uint8_t loopback_v4[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1};
 
 static int64_t unprivileged_start = 1024;
 SYSCTL(unprivileged_start, .path = "net/ipv4/ip_unprivileged_port_start",
@@ -32,10 +33,24 @@ bool address_is_any(const uint8_t addr[16])
     return address_equal(addr, any_v4) || address_equal(addr, any_v6);
 }
 
-bool address_is_local(const uint8_t addr[16])
+bool address_is_loopback(const uint8_t addr[16])
 {
     return address_is_v4(addr) ? addr[MAPPED_PREFIX_BYTES] == 127
-                               : address_equal(addr, loopback_v6);
+                               : address_equal(addr, loopback_interface.v6.addr);
+}
+
+const uint8_t *address_towards(const uint8_t destination[16])
+{
+    const struct interface *interface =
+        address_is_loopback(destination) || address_is_any(destination) ? &loopback_interface
+                                                                        : &outside_interface;
+    return address_is_v4(destination) ? interface->v4.addr : interface->v6.addr;
+}
+
+bool address_is_local(const uint8_t addr[16])
+{
+    return address_is_loopback(addr) ||
+           (egress_is_present() && address_equal(addr, address_towards(addr)));
 }
 
 void address_from_v4(uint8_t addr[16], const uint8_t v4[4])
@@ -69,6 +84,29 @@ void endpoint_format(int family, const struct endpoint *endpoint, struct socket_
         memcpy(out->in6.addr, endpoint->addr, sizeof(out->in6.addr));
 }
 
+struct egress_address endpoint_to_egress(const struct endpoint *endpoint)
+{
+    struct egress_address address = {.port = endpoint->port};
+    memcpy(address.ip, endpoint->addr, sizeof(address.ip));
+    return address;
+}
+
+struct endpoint endpoint_from_egress(const struct egress_address *address)
+{
+    struct endpoint endpoint = {.port = address->port};
+    memcpy(endpoint.addr, address->ip, sizeof(endpoint.addr));
+    return endpoint;
+}
+
+bool endpoint_leads_outside(const struct endpoint *destination)
+{
+    const uint8_t *addr = destination->addr;
+    if (!address_is_local(addr))
+        return true;
+    return egress_has_host_port(destination->port) && address_is_loopback(addr) &&
+           address_equal(addr, address_towards(addr));
+}
+
 static bool is_v6_only(const struct socket *socket)
 {
     return socket->family == LINUX_AF_INET6 && socket_option(socket, OPTION_IPV6_V6ONLY);
@@ -85,10 +123,14 @@ int inet_route(const struct inet_socket *inet, struct endpoint *destination, uin
     if (!address_equal(bound, any_v6) && address_is_v4(bound) != v4)
         return v4 ? -ENETUNREACH : -EAFNOSUPPORT;
 
-    memmove(source, address_is_local(bound) ? bound : v4 ? loopback_v4 : loopback_v6, 16);
+    memmove(source, address_is_local(bound) ? bound : address_towards(destination->addr), 16);
     if (address_is_any(destination->addr))
         memcpy(destination->addr, source, 16);
-    return address_is_local(destination->addr) ? 0 : -ENETUNREACH;
+    if (address_is_local(destination->addr))
+        return 0;
+    if (!egress_is_present())
+        return -ENETUNREACH;
+    return address_is_loopback(source) ? -EINVAL : 0;
 }
 
 static bool may_bind_address(const struct socket *socket, const uint8_t addr[16])

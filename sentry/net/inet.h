@@ -1,6 +1,7 @@
 /* What TCP and UDP share: addresses, ports, routes and the options of IP. */
 #pragma once
 
+#include "egress/protocol.h"
 #include "sentry/net/socket.h"
 
 /* An IPv4 address is held in its mapped form, ::ffff:a.b.c.d. */
@@ -42,6 +43,8 @@ struct socket *udp_new(int family, int protocol);
 /* Addresses. */
 bool address_is_v4(const uint8_t addr[16]);
 bool address_is_any(const uint8_t addr[16]);
+bool address_is_loopback(const uint8_t addr[16]);
+/* Whether it is one of the sandbox's own. */
 bool address_is_local(const uint8_t addr[16]);
 bool address_equal(const uint8_t a[16], const uint8_t b[16]);
 void address_from_v4(uint8_t addr[16], const uint8_t v4[4]);
@@ -50,8 +53,16 @@ MUST_CHECK int endpoint_parse(int family, const struct socket_address *address,
                               struct endpoint *out);
 void endpoint_format(int family, const struct endpoint *endpoint, struct socket_address *out);
 
+struct egress_address endpoint_to_egress(const struct endpoint *endpoint);
+struct endpoint endpoint_from_egress(const struct egress_address *address);
+/* Whether traffic that no socket of the guest's takes goes to egress, which has the last word. */
+bool endpoint_leads_outside(const struct endpoint *destination);
+/* The address that the sandbox has towards `destination`. */
+const uint8_t *address_towards(const uint8_t destination[16]);
+
 /* The one place that decides where traffic may go. Turns a wildcard destination into loopback and
- * gives the address that the socket sends from; -ENETUNREACH for all that is not in the sandbox. */
+ * gives the address that the socket sends from; without a network, -ENETUNREACH for all that is not
+ * in the sandbox. */
 MUST_CHECK int inet_route(const struct inet_socket *inet, struct endpoint *destination,
                           uint8_t source[16]);
 

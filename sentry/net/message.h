@@ -17,6 +17,7 @@ struct message {
     struct {
         uint8_t destination[16];
         uint8_t hop_limit, traffic_class;
+        int error; /* negative: why it was not delivered */
     } ip;
     char data[]; /* of a datagram */
 };

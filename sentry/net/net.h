@@ -10,6 +10,10 @@ struct net_proc_file {
 };
 extern const struct net_proc_file net_proc_files[];
 
+struct inode;
+/* Makes connections to this inode lead to the host socket that egress knows by `index`. */
+MUST_CHECK int unix_grant(struct inode *inode, const char *path, uint32_t index);
+
 struct file;
 bool file_is_socket(const struct file *file);
 bool file_is_netlink(const struct file *file);

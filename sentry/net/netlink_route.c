@@ -1,5 +1,4 @@
-/* NETLINK_ROUTE: the loopback link, its addresses and its routes. Requests for changes are refused.
- */
+/* NETLINK_ROUTE: the links, their addresses and their routes. Requests for changes are refused. */
 #include <string.h>
 
 #include "sentry/kernel/task.h"
@@ -10,18 +9,25 @@
 /* The counters in a link's statistics. The first four are packets and bytes, in and out. */
 #define LINK_COUNTERS 24
 
-static const struct network {
-    uint8_t family, size, prefix_length;
-    uint8_t prefix[16], address[16];
-} networks[] = {
-    {LINUX_AF_INET, 4, 8, {127}, {127, 0, 0, 1}},
-    {LINUX_AF_INET6, 16, 128, {[15] = 1}, {[15] = 1}},
+#define OPERSTATE_UP 6
+
+/* One family's side of an interface. */
+struct network {
+    const struct interface *interface;
+    const struct interface_address *address;
+    uint8_t family, size;
 };
 
-static void put_statistics(struct netlink_exchange *exchange)
+static struct network network_of(const struct interface *interface, bool v6)
 {
-    uint64_t wide[LINK_COUNTERS] = {loopback_traffic.packets, loopback_traffic.packets,
-                                    loopback_traffic.bytes, loopback_traffic.bytes};
+    return v6 ? (struct network){interface, &interface->v6, LINUX_AF_INET6, 16}
+              : (struct network){interface, &interface->v4, LINUX_AF_INET, 4};
+}
+
+static void put_statistics(struct netlink_exchange *exchange, const struct interface *interface)
+{
+    uint64_t wide[LINK_COUNTERS] = {interface->received.packets, interface->sent.packets,
+                                    interface->received.bytes, interface->sent.bytes};
     uint32_t narrow[LINK_COUNTERS];
     for (size_t i = 0; i < LINK_COUNTERS; i++)
         narrow[i] = (uint32_t)wide[i];
@@ -29,71 +35,100 @@ static void put_statistics(struct netlink_exchange *exchange)
     netlink_put(exchange, LINUX_IFLA_STATS, narrow, sizeof(narrow));
 }
 
-static int check_link_request(const struct netlink_exchange *exchange)
+static void put_link(struct netlink_exchange *exchange, const struct interface *interface)
 {
-    struct linux_ifinfomsg wanted;
-    size_t length = 0;
-    netlink_read_header(exchange, &wanted, sizeof(wanted));
-    if (wanted.index > 0)
-        return wanted.index == LOOPBACK_INDEX ? 0 : -ENODEV;
-    const char *name = netlink_find_attribute(exchange, sizeof(wanted), LINUX_IFLA_IFNAME, &length);
-    if (!name)
-        return -EINVAL;
-    length = strnlen(name, length);
-    return length == strlen(LOOPBACK_NAME) && memcmp(name, LOOPBACK_NAME, length) == 0 ? 0
-                                                                                       : -ENODEV;
+    static const uint8_t zeros[6];
+    uint8_t state = interface == &loopback_interface ? 0 : OPERSTATE_UP;
+    struct linux_ifinfomsg link = {.type = interface->hardware_type,
+                                   .index = interface->index,
+                                   .flags = interface->flags | LINUX_IFF_LOWER_UP};
+    netlink_begin(exchange, LINUX_RTM_NEWLINK, &link, sizeof(link));
+    netlink_put(exchange, LINUX_IFLA_IFNAME, interface->name, strlen(interface->name) + 1);
+    netlink_put_u32(exchange, LINUX_IFLA_TXQLEN, INTERFACE_QUEUE_LENGTH);
+    netlink_put(exchange, LINUX_IFLA_OPERSTATE, &state, 1);
+    netlink_put(exchange, LINUX_IFLA_LINKMODE, zeros, 1);
+    netlink_put_u32(exchange, LINUX_IFLA_MTU, interface->mtu);
+    netlink_put_u32(exchange, LINUX_IFLA_GROUP, 0);
+    netlink_put(exchange, LINUX_IFLA_QDISC, "noqueue", sizeof("noqueue"));
+    netlink_put(exchange, LINUX_IFLA_ADDRESS, interface->hardware_address, sizeof(zeros));
+    netlink_put(exchange, LINUX_IFLA_BROADCAST, zeros, sizeof(zeros));
+    put_statistics(exchange, interface);
 }
 
 static int answer_link(struct netlink_exchange *exchange)
 {
-    static const uint8_t zeros[6];
-    int err = exchange->is_dump ? 0 : check_link_request(exchange);
-    if (err < 0)
-        return err;
-    struct linux_ifinfomsg link = {.type = LINUX_ARPHRD_LOOPBACK,
-                                   .index = LOOPBACK_INDEX,
-                                   .flags = LOOPBACK_FLAGS | LINUX_IFF_LOWER_UP};
-    netlink_begin(exchange, LINUX_RTM_NEWLINK, &link, sizeof(link));
-    netlink_put(exchange, LINUX_IFLA_IFNAME, LOOPBACK_NAME, sizeof(LOOPBACK_NAME));
-    netlink_put_u32(exchange, LINUX_IFLA_TXQLEN, LOOPBACK_QUEUE_LENGTH);
-    netlink_put(exchange, LINUX_IFLA_OPERSTATE, zeros, 1);
-    netlink_put(exchange, LINUX_IFLA_LINKMODE, zeros, 1);
-    netlink_put_u32(exchange, LINUX_IFLA_MTU, LOOPBACK_MTU);
-    netlink_put_u32(exchange, LINUX_IFLA_GROUP, 0);
-    netlink_put(exchange, LINUX_IFLA_QDISC, "noqueue", sizeof("noqueue"));
-    netlink_put(exchange, LINUX_IFLA_ADDRESS, zeros, sizeof(zeros));
-    netlink_put(exchange, LINUX_IFLA_BROADCAST, zeros, sizeof(zeros));
-    put_statistics(exchange);
+    if (exchange->is_dump) {
+        for_each_interface (interface)
+            put_link(exchange, interface);
+        return 0;
+    }
+    struct linux_ifinfomsg wanted;
+    size_t length = 0;
+    netlink_read_header(exchange, &wanted, sizeof(wanted));
+    const char *name = netlink_find_attribute(exchange, sizeof(wanted), LINUX_IFLA_IFNAME, &length);
+    if (wanted.index <= 0 && !name)
+        return -EINVAL;
+    const struct interface *interface =
+        wanted.index > 0 ? interface_at(wanted.index) : interface_named(name, length);
+    if (!interface)
+        return -ENODEV;
+    put_link(exchange, interface);
     return 0;
+}
+
+static void put_ip(struct netlink_exchange *exchange, uint16_t type, const struct network *network,
+                   const uint8_t addr[16])
+{
+    netlink_put(exchange, type, addr + 16 - network->size, network->size);
 }
 
 static void put_address(struct netlink_exchange *exchange, const struct network *network)
 {
     static const uint32_t lasts_forever[4] = {UINT32_MAX, UINT32_MAX};
-    struct linux_ifaddrmsg header = {network->family, network->prefix_length, LINUX_IFA_F_PERMANENT,
-                                     LINUX_RT_SCOPE_HOST, LOOPBACK_INDEX};
+    const struct interface *interface = network->interface;
+    struct linux_ifaddrmsg header = {
+        network->family, network->address->prefix_length, LINUX_IFA_F_PERMANENT,
+        interface == &loopback_interface ? LINUX_RT_SCOPE_HOST : LINUX_RT_SCOPE_UNIVERSE,
+        interface->index};
     netlink_begin(exchange, LINUX_RTM_NEWADDR, &header, sizeof(header));
-    netlink_put(exchange, LINUX_IFA_ADDRESS, network->address, network->size);
+    put_ip(exchange, LINUX_IFA_ADDRESS, network, network->address->addr);
     if (network->family == LINUX_AF_INET) {
-        netlink_put(exchange, LINUX_IFA_LOCAL, network->address, network->size);
-        netlink_put(exchange, LINUX_IFA_LABEL, LOOPBACK_NAME, sizeof(LOOPBACK_NAME));
+        put_ip(exchange, LINUX_IFA_LOCAL, network, network->address->addr);
+        netlink_put(exchange, LINUX_IFA_LABEL, interface->name, strlen(interface->name) + 1);
     }
     netlink_put(exchange, LINUX_IFA_CACHEINFO, lasts_forever, sizeof(lasts_forever));
 }
 
-static void put_route(struct netlink_exchange *exchange, const struct network *network)
+/* The scope tells the kind: to the sandbox itself, to the link, or through the gateway. */
+static void put_route(struct netlink_exchange *exchange, const struct network *network,
+                      const uint8_t prefix[16], uint8_t prefix_length, uint8_t scope)
 {
+    bool is_local = scope == LINUX_RT_SCOPE_HOST;
     struct linux_rtmsg header = {.family = network->family,
-                                 .destination_length = network->prefix_length,
-                                 .table = LINUX_RT_TABLE_LOCAL,
+                                 .destination_length = prefix_length,
+                                 .table = is_local ? LINUX_RT_TABLE_LOCAL : LINUX_RT_TABLE_MAIN,
                                  .protocol = LINUX_RTPROT_KERNEL,
-                                 .scope = LINUX_RT_SCOPE_HOST,
-                                 .type = LINUX_RTN_LOCAL};
+                                 .scope = scope,
+                                 .type = is_local ? LINUX_RTN_LOCAL : LINUX_RTN_UNICAST};
     netlink_begin(exchange, LINUX_RTM_NEWROUTE, &header, sizeof(header));
-    netlink_put_u32(exchange, LINUX_RTA_TABLE, LINUX_RT_TABLE_LOCAL);
-    netlink_put(exchange, LINUX_RTA_DST, network->prefix, network->size);
-    netlink_put(exchange, LINUX_RTA_PREFSRC, network->address, network->size);
-    netlink_put_u32(exchange, LINUX_RTA_OIF, LOOPBACK_INDEX);
+    netlink_put_u32(exchange, LINUX_RTA_TABLE, header.table);
+    if (prefix_length)
+        put_ip(exchange, LINUX_RTA_DST, network, prefix);
+    if (scope == LINUX_RT_SCOPE_UNIVERSE)
+        put_ip(exchange, LINUX_RTA_GATEWAY, network, network->address->gateway);
+    put_ip(exchange, LINUX_RTA_PREFSRC, network, network->address->addr);
+    netlink_put_u32(exchange, LINUX_RTA_OIF, network->interface->index);
+}
+
+static void put_routes(struct netlink_exchange *exchange, const struct network *network)
+{
+    bool is_loopback = network->interface == &loopback_interface;
+    uint8_t mask[16], prefix[16];
+    interface_subnet(network->address, mask, prefix);
+    if (!is_loopback)
+        put_route(exchange, network, prefix, 0, LINUX_RT_SCOPE_UNIVERSE);
+    put_route(exchange, network, prefix, network->address->prefix_length,
+              is_loopback ? LINUX_RT_SCOPE_HOST : LINUX_RT_SCOPE_LINK);
 }
 
 /* Lists the family that the request names, or both if it names neither. */
@@ -102,10 +137,12 @@ static int dump_networks(struct netlink_exchange *exchange,
 {
     uint8_t family;
     netlink_read_header(exchange, &family, sizeof(family));
-    for (const struct network *network = networks; network < networks + ARRAY_SIZE(networks);
-         network++) {
-        if (family == network->family || (family != LINUX_AF_INET && family != LINUX_AF_INET6))
-            put(exchange, network);
+    for (int v6 = 0; v6 <= 1; v6++) {
+        for_each_interface (interface) {
+            struct network network = network_of(interface, v6);
+            if (family == network.family || (family != LINUX_AF_INET && family != LINUX_AF_INET6))
+                put(exchange, &network);
+        }
     }
     return 0;
 }
@@ -115,20 +152,23 @@ static int answer_route_lookup(struct netlink_exchange *exchange)
     struct linux_rtmsg wanted;
     size_t length = 0;
     netlink_read_header(exchange, &wanted, sizeof(wanted));
-    struct network route = networks[wanted.family == LINUX_AF_INET6];
+    bool v6 = wanted.family == LINUX_AF_INET6;
+    struct network network = network_of(&loopback_interface, v6);
     const uint8_t *given = netlink_find_attribute(exchange, sizeof(wanted), LINUX_RTA_DST, &length);
-    if (wanted.family != route.family || !given || length != route.size)
+    if (wanted.family != network.family || !given || length != network.size)
         return -EINVAL;
     uint8_t addr[16];
-    if (route.family == LINUX_AF_INET)
-        address_from_v4(addr, given);
-    else
+    if (v6)
         memcpy(addr, given, sizeof(addr));
-    if (!address_is_local(addr))
-        return -ENETUNREACH;
-    memcpy(route.prefix, given, route.size);
-    route.prefix_length = 8 * route.size;
-    put_route(exchange, &route);
+    else
+        address_from_v4(addr, given);
+    if (!address_is_loopback(addr)) {
+        if (!interface_at(OUTSIDE_INDEX))
+            return -ENETUNREACH;
+        network = network_of(&outside_interface, v6);
+    }
+    put_route(exchange, &network, addr, 8 * network.size,
+              address_is_local(addr) ? LINUX_RT_SCOPE_HOST : LINUX_RT_SCOPE_UNIVERSE);
     return 0;
 }
 
@@ -141,9 +181,10 @@ static int change_link(const struct netlink_exchange *exchange)
     if (!cred_capable(exchange->task->cred, LINUX_CAP_NET_ADMIN) ||
         exchange->payload_length != sizeof(wanted) || (exchange->request.flags & LINUX_NLM_F_EXCL))
         return -EPERM;
-    if (wanted.index != LOOPBACK_INDEX)
+    const struct interface *interface = interface_at(wanted.index);
+    if (!interface)
         return -ENODEV;
-    return (wanted.flags ^ LOOPBACK_FLAGS) & wanted.change ? -EPERM : 0;
+    return (wanted.flags ^ interface->flags) & wanted.change ? -EPERM : 0;
 }
 
 int netlink_answer_route(struct netlink_exchange *exchange)
@@ -160,7 +201,7 @@ int netlink_answer_route(struct netlink_exchange *exchange)
     case LINUX_RTM_GETADDR:
         return exchange->is_dump ? dump_networks(exchange, put_address) : -EOPNOTSUPP;
     case LINUX_RTM_GETROUTE:
-        return exchange->is_dump ? dump_networks(exchange, put_route)
+        return exchange->is_dump ? dump_networks(exchange, put_routes)
                                  : answer_route_lookup(exchange);
     case LINUX_RTM_GETNEIGH: /* There are none. */
         return exchange->is_dump ? 0 : -ENOENT;

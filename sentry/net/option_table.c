@@ -3,7 +3,7 @@
 #include "abi/netlink.h"
 #include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
-#include "sentry/net/socket.h"
+#include "sentry/net/host_stream.h"
 
 static int64_t send_default = 212992, receive_default = 212992, default_ttl = 64, v6_only;
 static int64_t keepalive_time = 7200, keepalive_interval = 75, keepalive_probes = 9;
@@ -53,6 +53,7 @@ static const struct option_row rows[] = {
     [OPTION_REUSEPORT] = {SOCKET(REUSEPORT)},
     [OPTION_SNDBUF] = {SOCKET(SNDBUF), ANY, .sysctl = &send_default},
     [OPTION_RCVBUF] = {SOCKET(RCVBUF), ANY, .sysctl = &receive_default},
+    [OPTION_KEEPALIVE] = {SOCKET(KEEPALIVE)},
     [OPTION_OOBINLINE] = {SOCKET(OOBINLINE)},
     [OPTION_PASSCRED] = {SOCKET(PASSCRED)},
     [OPTION_RCVLOWAT] = {SOCKET(RCVLOWAT), CLAMPED(1, INT32_MAX), .initial = 1},
@@ -79,6 +80,9 @@ static const struct option_row rows[] = {
     [OPTION_IPV6_RECVORIGDSTADDR] = {IPV6(RECVORIGDSTADDR)},
     [OPTION_TCP_MAXSEG] = {TCP(MAXSEG), RANGE(0, 32767)},
     [OPTION_TCP_CORK] = {TCP(CORK)},
+    [OPTION_TCP_KEEPIDLE] = {TCP(KEEPIDLE), RANGE(1, 32767), .sysctl = &keepalive_time},
+    [OPTION_TCP_KEEPINTVL] = {TCP(KEEPINTVL), RANGE(1, 32767), .sysctl = &keepalive_interval},
+    [OPTION_TCP_KEEPCNT] = {TCP(KEEPCNT), RANGE(1, 127), .sysctl = &keepalive_probes},
     [OPTION_TCP_SYNCNT] = {TCP(SYNCNT), RANGE(1, 127), .sysctl = &syn_retries},
     [OPTION_TCP_USER_TIMEOUT] = {TCP(USER_TIMEOUT), RANGE(0, INT32_MAX)},
     [OPTION_TCP_INQ] = {TCP(INQ), RANGE(0, 1)},
@@ -89,7 +93,6 @@ static const struct option_row rows[] = {
     [OPTION_NAMED_COUNT] = {SOCKET(DEBUG)},
     {SOCKET(DONTROUTE)},
     {SOCKET(BROADCAST)},
-    {SOCKET(KEEPALIVE)},
     {SOCKET(NO_CHECK)},
     {SOCKET(PRIORITY), ANY},
     {SOCKET(BSDCOMPAT), CLAMPED(0, 0)},
@@ -118,9 +121,6 @@ static const struct option_row rows[] = {
     {IPV6(DONTFRAG)},
     {IPV6(MINHOPCOUNT), RANGE(0, 255)},
     {TCP(NODELAY)},
-    {TCP(KEEPIDLE), RANGE(1, 32767), .sysctl = &keepalive_time},
-    {TCP(KEEPINTVL), RANGE(1, 32767), .sysctl = &keepalive_interval},
-    {TCP(KEEPCNT), RANGE(1, 127), .sysctl = &keepalive_probes},
     {TCP(LINGER2), CLAMPED(-1, 120), .sysctl = &fin_timeout},
     {TCP(DEFER_ACCEPT), CLAMPED(0, INT32_MAX)},
     {TCP(WINDOW_CLAMP), CLAMPED(0, INT32_MAX)},
@@ -195,6 +195,8 @@ int option_set_integer(struct socket *socket, const struct option_call *call)
     else if (value < row->min || value > row->max)
         return -EINVAL;
     socket->options.values[row - rows] = value;
+    if (socket->host)
+        host_stream_option_changed(socket, row - rows);
     return 0;
 }
 

@@ -88,9 +88,10 @@ static int bind_to_device(struct socket *socket, const struct option_call *call)
     int err = option_read_text(call, name, sizeof(name));
     if (err < 0)
         return err;
-    if (name[0] && strcmp(name, LOOPBACK_NAME) != 0)
+    const struct interface *interface = interface_named(name, sizeof(name));
+    if (name[0] && !interface)
         return -ENODEV;
-    socket->options.values[OPTION_IFINDEX] = name[0] ? LOOPBACK_INDEX : 0;
+    socket->options.values[OPTION_IFINDEX] = interface ? interface->index : 0;
     return 0;
 }
 
@@ -175,10 +176,12 @@ int socket_get_option(struct socket *socket, const struct option_call *call, str
     case LINUX_SO_SNDTIMEO:
     case LINUX_SO_SNDTIMEO_NEW:
         return get_timeout(socket->options.send_timeout_ns, out);
-    case LINUX_SO_BINDTODEVICE:
-        if (socket_option(socket, OPTION_IFINDEX))
-            buffer_append(out, LOOPBACK_NAME, sizeof(LOOPBACK_NAME));
+    case LINUX_SO_BINDTODEVICE: {
+        const struct interface *interface = interface_at(socket_option(socket, OPTION_IFINDEX));
+        if (interface)
+            buffer_append(out, interface->name, strlen(interface->name) + 1);
         return 0;
+    }
     case LINUX_SO_COOKIE:
         buffer_append(out, &socket->cookie, sizeof(socket->cookie));
         return call->length < out->length ? -EINVAL : 0;

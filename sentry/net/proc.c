@@ -145,11 +145,20 @@ static void show_dev(struct buffer *out)
                 "Inter-|   Receive                                                |  Transmit\n"
                 " face |bytes    packets errs drop fifo frame compressed multicast|"
                 "bytes    packets errs drop fifo colls carrier compressed\n");
-    buffer_printf(out,
-                  "%6s: %7" PRIu64 " %7" PRIu64 "    0    0    0     0          0         0 "
-                  "%8" PRIu64 " %7" PRIu64 "    0    0    0     0       0          0\n",
-                  LOOPBACK_NAME, loopback_traffic.bytes, loopback_traffic.packets,
-                  loopback_traffic.bytes, loopback_traffic.packets);
+    for_each_interface (interface) {
+        buffer_printf(out,
+                      "%6s: %7" PRIu64 " %7" PRIu64 "    0    0    0     0          0         0 "
+                      "%8" PRIu64 " %7" PRIu64 "    0    0    0     0       0          0\n",
+                      interface->name, interface->received.bytes, interface->received.packets,
+                      interface->sent.bytes, interface->sent.packets);
+    }
+}
+
+static uint32_t v4_word(const uint8_t addr[16])
+{
+    uint32_t word;
+    memcpy(&word, addr + MAPPED_PREFIX_BYTES, sizeof(word));
+    return word;
 }
 
 static void show_route(struct buffer *out)
@@ -157,6 +166,15 @@ static void show_route(struct buffer *out)
     buffer_printf(
         out, "%-127s\n",
         "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT");
+    const struct interface *outside = interface_at(OUTSIDE_INDEX);
+    if (!outside)
+        return;
+    uint8_t mask[16], prefix[16];
+    interface_subnet(&outside->v4, mask, prefix);
+    buffer_printf(out, "%s\t00000000\t%08X\t0003\t0\t0\t0\t00000000\t0\t0\t0\n", outside->name,
+                  v4_word(outside->v4.gateway));
+    buffer_printf(out, "%s\t%08X\t00000000\t0001\t0\t0\t0\t%08X\t0\t0\t0\n", outside->name,
+                  v4_word(prefix), v4_word(mask));
 }
 
 static void show_arp(struct buffer *out)
@@ -165,15 +183,31 @@ static void show_arp(struct buffer *out)
                      "Device\n");
 }
 
+static void show_v6(struct buffer *out, const uint8_t addr[16])
+{
+    for (size_t i = 0; i < 16; i++)
+        buffer_printf(out, "%02x", addr[i]);
+}
+
 static void show_if_inet6(struct buffer *out)
 {
-    buffer_printf(out, "%032x %02x 80 10 80 %8s\n", 1, LOOPBACK_INDEX, LOOPBACK_NAME);
+    for_each_interface (interface) {
+        show_v6(out, interface->v6.addr);
+        buffer_printf(out, " %02x %02x %s 80 %8s\n", interface->index, interface->v6.prefix_length,
+                      interface == &loopback_interface ? "10" : "00", interface->name);
+    }
 }
 
 static void show_ipv6_route(struct buffer *out)
 {
     buffer_printf(out, "%032x 80 %032x 00 %032x 00000000 00000001 00000000 80200001 %8s\n", 1, 0, 0,
-                  LOOPBACK_NAME);
+                  loopback_interface.name);
+    const struct interface *outside = interface_at(OUTSIDE_INDEX);
+    if (!outside)
+        return;
+    buffer_printf(out, "%032x 00 %032x 00 ", 0, 0);
+    show_v6(out, outside->v6.gateway);
+    buffer_printf(out, " 00000000 00000001 00000000 00000003 %8s\n", outside->name);
 }
 
 const struct net_proc_file net_proc_files[] = {

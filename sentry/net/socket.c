@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
+#include "sentry/net/host_stream.h"
 #include "sentry/net/inet.h"
 #include "sentry/net/interface.h"
 #include "sentry/net/message.h"
@@ -189,7 +190,7 @@ static size_t readable_bytes(const struct socket *socket)
 static int64_t socket_file_ioctl(struct task *task, struct file *file, uint32_t request,
                                  guest_addr argument)
 {
-    const struct socket *socket = container_of(file, struct socket, file);
+    struct socket *socket = container_of(file, struct socket, file);
     int32_t value;
     switch (request) {
     case LINUX_FIONREAD:
@@ -197,6 +198,8 @@ static int64_t socket_file_ioctl(struct task *task, struct file *file, uint32_t 
     case LINUX_SIOCOUTQNSD:
         if (socket->state == SOCKET_LISTENING)
             return -EINVAL;
+        if (socket->host && request == LINUX_FIONREAD)
+            host_stream_read_ahead(socket, socket_option(socket, OPTION_RCVBUF));
         value =
             (int32_t)(request == LINUX_FIONREAD ? readable_bytes(socket) : unsent_bytes(socket));
         break;

@@ -4,7 +4,8 @@
  *    limited by what that holds.
  * 2. Sockets do not count references to each other. One that goes away first clears every pointer
  *    to it, so a pointer to another socket is good only until the next block.
- * 3. A socket belongs to its file, or, until it is accepted, to its listener. */
+ * 3. A socket belongs to its file, or, until it is accepted, to its listener.
+ * 4. A stream to the outside has `host` in place of a peer; see host_stream.h. */
 #pragma once
 
 #include "abi/inet.h"
@@ -72,6 +73,7 @@ struct socket {
     int error; /* negative; reported once */
     bool read_shut, write_shut;
     struct socket *peer;
+    struct host_stream *host;
     struct cred *peer_cred;
     int32_t peer_pid;
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "abi/signal.h"
+#include "sentry/net/host_stream.h"
 #include "sentry/net/message.h"
 #include "sentry/vfs/poll.h"
 
@@ -44,15 +45,27 @@ size_t stream_readable_bytes(const struct socket *socket)
     return socket->urgent_position - socket->ring.position;
 }
 
+/* How many bytes make it readable. */
+static size_t low_water(const struct socket *socket)
+{
+    if (socket->starved || socket->family == LINUX_AF_UNIX)
+        return 1;
+    size_t bytes = socket_option(socket, OPTION_RCVLOWAT);
+    return socket->host ? MIN(bytes, (size_t)socket_option(socket, OPTION_RCVBUF)) : bytes;
+}
+
 uint32_t stream_poll(struct socket *socket)
 {
+    if (socket->host)
+        host_stream_read_ahead(socket, low_water(socket));
     uint32_t events = socket->urgent == URGENT_WAITING ? LINUX_POLLPRI : 0;
     size_t bytes = visible(socket);
     if (stream_is_at_mark(socket) && !socket_option(socket, OPTION_OOBINLINE))
         bytes--;
-    bool ignores_low_water = socket->starved || socket->family == LINUX_AF_UNIX;
-    if (bytes >= (size_t)(ignores_low_water ? 1 : socket_option(socket, OPTION_RCVLOWAT)))
+    if (bytes >= low_water(socket))
         events |= LINUX_POLL_READABLE;
+    if (socket->host)
+        return events | (host_stream_may_write(socket) ? LINUX_POLL_WRITABLE : 0);
     if (!socket->peer || is_writable(socket))
         return events | LINUX_POLL_WRITABLE;
     socket->peer->starved = true;
@@ -152,6 +165,15 @@ static int64_t send_some(struct socket *socket, struct socket_call *call, bool c
     return count;
 }
 
+/* The same, to the outside. Nothing is corked. */
+static int64_t send_to_host(struct socket *socket, struct socket_call *call)
+{
+    if (call->rights || (call->flags & LINUX_MSG_OOB))
+        return -EOPNOTSUPP;
+    return host_stream_may_write(socket) ? host_stream_write(socket, call->data)
+                                         : socket_wait(socket, call, &socket->queue, LINUX_POLLOUT);
+}
+
 int64_t stream_send(struct socket *socket, struct socket_call *call, bool cork,
                     int (*check)(struct socket *socket))
 {
@@ -161,7 +183,7 @@ int64_t stream_send(struct socket *socket, struct socket_call *call, bool cork,
             break; /* It is kept for the next call. */
         int64_t count = check(socket);
         if (count == 0 && guest_io_left(call->data))
-            count = send_some(socket, call, cork);
+            count = socket->host ? send_to_host(socket, call) : send_some(socket, call, cork);
         if (count < 0)
             return total ? total : count;
         total += count;
@@ -267,6 +289,23 @@ static int read_some(struct reader *reader)
     return 0;
 }
 
+/* With nothing in the ring to read. */
+static void read_from_host(struct reader *reader)
+{
+    struct socket *socket = reader->socket;
+    struct socket_call *call = reader->call;
+    size_t left = guest_io_left(call->data);
+    if (reader->peek || left < READ_AHEAD_BYTES || (call->flags & LINUX_MSG_TRUNC)) {
+        size_t ahead = MIN(MAX(left, 1), (size_t)socket_option(socket, OPTION_RCVBUF));
+        host_stream_read_ahead(socket, reader->offset + ahead);
+        return;
+    }
+    size_t count = host_stream_read(socket, call->data);
+    peek_offset_move(socket, call, count);
+    reader->total += count;
+    reader->finished = count == left;
+}
+
 /* With nothing to read: ends the read, fails it, or waits once. */
 static int await_bytes(struct reader *reader)
 {
@@ -298,6 +337,8 @@ int64_t stream_receive(struct socket *socket, struct socket_call *call)
         if (reader.offset < visible(socket)) {
             err = read_some(&reader);
             reader.finished |= reader.total == wanted;
+        } else if (socket->host && host_stream_may_read(socket)) {
+            read_from_host(&reader);
         } else if (reader.total && reader.total >= enough) {
             break;
         } else {

@@ -5,7 +5,8 @@
 
 /* Sends all of the call's data to the peer, with its rights and sender if it names any, and its
  * last byte as urgent under MSG_OOB. With `cork`, the bytes are added to the peer's `held`.
- * Before each piece, `check` gives an error, or 0 only if there is a peer. Blocks. */
+ * Before each piece, `check` gives an error, or 0 only if there is a peer or a host stream. Blocks.
+ */
 MUST_CHECK int64_t stream_send(struct socket *socket, struct socket_call *call, bool cork,
                                int (*check)(struct socket *socket));
 /* Lets the reader of `receiver` have what was held. */

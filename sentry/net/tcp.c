@@ -3,17 +3,22 @@
  *   IDLE --connect--> CONNECTED --each end has ended its stream, or a reset--> IDLE, both ways shut
  *     `--the backlog is full--> CONNECTING --accept makes room, or it times out or is refused
  *
- * A connected socket without a peer is one whose peer has closed in good order. */
+ * A connected socket without a peer is one whose peer has closed in good order, unless it has a
+ * host stream. That is CONNECTING until egress answers. */
 #include "sentry/net/tcp.h"
 
 #include <string.h>
 
+#include "base/host.h"
 #include "sentry/kernel/clock.h"
 #include "sentry/net/control.h"
+#include "sentry/net/host_stream.h"
 #include "sentry/net/interface.h"
 #include "sentry/net/stream.h"
 
 #define CORK_TIMEOUT_NS (200 * NS_PER_MS)
+/* Connections from published ports exist already, so this many may wait beyond a full backlog. */
+#define INBOUND_OVERFLOW_MAX 16384
 #define RETRY_INTERVAL_MAX_NS (120 * NS_PER_SEC)
 
 /* Ends the connection at this end, with `error` unless that is 0. Received bytes can be read. */
@@ -22,6 +27,7 @@ static void finish(struct socket *socket, int error)
     struct tcp_socket *tcp = tcp_of(socket);
     timer_cancel(&tcp->timer);
     list_remove(&tcp->knock_link);
+    host_stream_close(socket, error != 0);
     socket->peer = NULL;
     socket->held = 0;
     socket->state = SOCKET_IDLE;
@@ -38,12 +44,17 @@ static void receive_reset(struct socket *socket)
 
 static void abort_connection(struct socket *socket)
 {
+    host_stream_close(socket, true);
     if (socket->peer)
         receive_reset(TAKE(socket->peer));
 }
 
 static void end_stream(struct socket *socket)
 {
+    if (socket->host) {
+        host_stream_end(socket);
+        return;
+    }
     struct socket *peer = socket->peer;
     socket->write_shut = true;
     if (peer) {
@@ -80,44 +91,116 @@ static int64_t connect_timeout_ns(const struct socket *socket)
     return total_ns;
 }
 
-static void establish(struct tcp_socket *client, struct socket *listener)
+static void become_connected(struct socket *socket)
 {
-    struct socket *socket = &client->inet.socket, *served = tcp_new(listener->family);
-    if (!served) {
-        finish(socket, -ENOBUFS);
-        return;
-    }
-    timer_cancel(&client->timer);
-    list_remove(&client->knock_link);
+    timer_cancel(&tcp_of(socket)->timer);
+    socket->state = SOCKET_CONNECTED;
+    tcp_size_buffers(socket);
+    waitq_wake_all(&socket->queue, LINUX_POLL_WRITABLE);
+}
+
+static const struct host_stream_owner host_owner = {become_connected, finish};
+
+/* The listener's end of a new connection, or NULL. */
+static struct socket *served_new(const struct socket *listener, const struct endpoint *local,
+                                 const struct endpoint *remote)
+{
+    struct socket *served = tcp_new(listener->family);
+    if (!served)
+        return NULL;
     served->options = listener->options;
     served->uid = listener->uid;
     tcp_of(served)->congestion = tcp_of(listener)->congestion;
     tcp_of(served)->connect_reported = true;
-    inet_of(served)->local = client->inet.remote;
-    inet_of(served)->remote = client->inet.local;
+    inet_of(served)->local = *local;
+    inet_of(served)->remote = *remote;
     port_share(inet_of(served), inet_of(listener));
+    return served;
+}
 
+static void establish(struct tcp_socket *client, struct socket *listener)
+{
+    struct socket *socket = &client->inet.socket;
+    struct socket *served = served_new(listener, &client->inet.remote, &client->inet.local);
+    if (!served) {
+        finish(socket, -ENOBUFS);
+        return;
+    }
+    list_remove(&client->knock_link);
     socket->peer = served;
     served->peer = socket;
-    socket->state = served->state = SOCKET_CONNECTED;
-    tcp_size_buffers(socket);
-    tcp_size_buffers(served);
-    waitq_wake_all(&socket->queue, LINUX_POLL_WRITABLE);
+    become_connected(socket);
+    become_connected(served);
     backlog_push(listener, served);
+}
+
+/* A listener on any of the sandbox's addresses will do, best in the peer's own family. In the other
+ * family, the peer appears as loopback if it is the host itself, and else as the gateway. */
+static struct inet_socket *find_published(struct endpoint *local, struct endpoint *remote)
+{
+    const struct endpoint peer = *remote;
+    bool is_host = address_is_loopback(peer.addr);
+    for (int choice = 0; choice < 4; choice++) {
+        bool same_family = choice < 2, v4 = address_is_v4(peer.addr) == same_family;
+        const struct interface *near = is_host ? &loopback_interface : &outside_interface;
+        const struct interface *far = is_host ? &outside_interface : &loopback_interface;
+        const struct interface *interface = choice % 2 ? far : near;
+        const struct interface_address *stand_in = v4 ? &near->v4 : &near->v6;
+        memcpy(local->addr, v4 ? interface->v4.addr : interface->v6.addr, sizeof(local->addr));
+        if (!same_family)
+            memcpy(remote->addr, is_host ? stand_in->addr : stand_in->gateway, sizeof(peer.addr));
+        struct inet_socket *found = port_find_receiver(LINUX_IPPROTO_TCP, remote, local);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+void tcp_take_inbound(const struct egress_message *message, int fd)
+{
+    struct endpoint local = {.port = message->local.port};
+    struct endpoint remote = endpoint_from_egress(&message->peer);
+    struct inet_socket *found = find_published(&local, &remote);
+    struct socket *listener = found ? &found->socket : NULL, *served = NULL;
+    if (listener && listener->backlog_length <= listener->backlog_max + INBOUND_OVERFLOW_MAX)
+        served = served_new(listener, &local, &remote);
+    if (!served) {
+        host_close(fd);
+    } else if (host_stream_adopt(served, &host_owner, fd) < 0) {
+        socket_destroy(served);
+    } else {
+        become_connected(served);
+        backlog_push(listener, served);
+    }
+}
+
+static int dial_outside(struct tcp_socket *client)
+{
+    const struct endpoint *remote = &client->inet.remote;
+    if (!endpoint_leads_outside(remote))
+        return -ECONNREFUSED;
+    return host_stream_connect(
+        &client->inet.socket, &host_owner,
+        (struct egress_message){.type = EGRESS_CONNECT, .peer = endpoint_to_egress(remote)});
 }
 
 /* Takes a connecting socket as far as it can go for now. */
 static void knock(struct tcp_socket *client)
 {
     struct inet_socket *found =
-        port_find_receiver(LINUX_IPPROTO_TCP, &client->inet.local, &client->inet.remote);
+        address_is_local(client->inet.remote.addr)
+            ? port_find_receiver(LINUX_IPPROTO_TCP, &client->inet.local, &client->inet.remote)
+            : NULL;
     list_remove(&client->knock_link);
-    if (!found)
-        finish(&client->inet.socket, -ECONNREFUSED);
-    else if (backlog_is_full(&found->socket))
+    if (!found) {
+        int err = dial_outside(client);
+        if (err < 0)
+            finish(&client->inet.socket, err);
+    } else if (backlog_is_full(&found->socket)) {
         list_append(&tcp_of(&found->socket)->knocking, &client->knock_link);
-    else
+    } else {
         establish(client, &found->socket);
+    }
 }
 
 static void tcp_admit(struct socket *listener)
@@ -255,9 +338,14 @@ static int tcp_shutdown(struct socket *socket, bool reading, bool writing)
     return 0;
 }
 
+static bool peer_has_closed(const struct socket *socket)
+{
+    return socket->state == SOCKET_CONNECTED && !socket->peer && !socket->host;
+}
+
 static int check_sendable(struct socket *socket)
 {
-    if (socket->state == SOCKET_CONNECTED && !socket->peer)
+    if (peer_has_closed(socket))
         receive_reset(socket);
     if (socket->error)
         return socket_take_error(socket);
@@ -281,7 +369,7 @@ static int64_t tcp_send(struct socket *socket, struct socket_call *call)
     int err = opens ? tcp_connect(socket, call) : await_connection(socket, call);
     if (err < 0)
         return err;
-    if (socket->state == SOCKET_CONNECTED && !socket->peer && !socket->write_shut)
+    if (peer_has_closed(socket) && !socket->write_shut)
         return send_to_closed_peer(socket, call);
 
     bool cork = (socket_option(socket, OPTION_TCP_CORK) || (call->flags & LINUX_MSG_MORE)) &&
@@ -290,7 +378,10 @@ static int64_t tcp_send(struct socket *socket, struct socket_call *call)
     if (count > 0) {
         tcp->bytes_sent += count;
         tcp->sends++;
-        loopback_count(count);
+        if (socket->host)
+            traffic_count(&outside_interface.sent, count);
+        else
+            loopback_count(count);
     }
     if (socket->peer && socket->peer->held) {
         if (!cork || socket->peer->held >= tcp_segment_size(socket))
@@ -332,7 +423,9 @@ static void tcp_release(struct socket *socket)
     const struct linux_linger *linger = &socket->options.linger;
     if (socket->state == SOCKET_LISTENING)
         stop_listening(socket);
-    if (socket->ring.length || (linger->enabled && linger->seconds == 0))
+    bool resets = linger->enabled && linger->seconds == 0;
+    host_stream_close(socket, resets);
+    if (socket->ring.length || resets)
         abort_connection(socket);
     if (socket->peer && !socket->write_shut)
         end_stream(socket);

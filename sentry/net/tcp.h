@@ -1,4 +1,4 @@
-/* TCP over loopback. */
+/* TCP, within the sandbox and to the outside. */
 #pragma once
 
 #include "sentry/net/inet.h"
@@ -23,6 +23,8 @@ static inline struct tcp_socket *tcp_of(const struct socket *socket)
     return container_of(socket, struct tcp_socket, inet.socket);
 }
 
+/* Hands an EGRESS_INBOUND connection to the guest's listener, if it has one. Takes `fd`. */
+void tcp_take_inbound(const struct egress_message *message, int fd);
 /* Gives a new socket TCP's buffer sizes, and an established one the grown ones. */
 void tcp_size_buffers(struct socket *socket);
 uint32_t tcp_segment_size(const struct socket *socket);

@@ -12,6 +12,7 @@
 #define SEGMENT_DEFAULT_BYTES 536
 #define SEGMENT_MIN_BYTES 88
 #define SEGMENT_LOOPBACK_BYTES 65483
+#define SEGMENT_OUTSIDE_BYTES 1448
 #define RETRANSMIT_MIN_US 200000
 #define INITIAL_WINDOW_SEGMENTS 10
 
@@ -26,7 +27,7 @@ static const char congestion_names[][LINUX_TCP_CA_NAME_MAX] = {"cubic", "reno"};
 
 void tcp_size_buffers(struct socket *socket)
 {
-    int64_t grown = socket->peer ? MIN(GROWN_SNDBUF_BYTES, send_sizes[2]) : 0;
+    int64_t grown = socket->state == SOCKET_CONNECTED ? MIN(GROWN_SNDBUF_BYTES, send_sizes[2]) : 0;
     if (!socket->options.sndbuf_chosen)
         socket->options.values[OPTION_SNDBUF] = (int32_t)MAX(send_sizes[1], grown);
     if (!socket->options.rcvbuf_chosen)
@@ -43,6 +44,8 @@ uint32_t tcp_segment_size(const struct socket *socket)
 {
     if (socket->state != SOCKET_CONNECTED)
         return segment_limit(socket, SEGMENT_DEFAULT_BYTES);
+    if (socket->host)
+        return MIN(segment_limit(socket, SEGMENT_OUTSIDE_BYTES), SEGMENT_OUTSIDE_BYTES);
     return MIN(segment_limit(socket, SEGMENT_LOOPBACK_BYTES),
                segment_limit(socket->peer, SEGMENT_LOOPBACK_BYTES));
 }
@@ -60,7 +63,7 @@ void tcp_describe(const struct socket *socket, struct linux_tcp_info *info)
         .advmss = segment,
         .unacked = socket->backlog_length, /* A listener's figures take these two places. */
         .sacked = socket->backlog_max,
-        .pmtu = LOOPBACK_MTU,
+        .pmtu = socket->host ? outside_interface.mtu : LOOPBACK_MTU,
         .rtt = socket->state == SOCKET_CONNECTED, /* The least that programs can divide by. */
         .snd_ssthresh = INT32_MAX,
         .snd_cwnd = INITIAL_WINDOW_SEGMENTS,

@@ -1,8 +1,9 @@
-/* UDP and UDP-Lite over loopback. A send never waits: a datagram that does not fit the receiver's
- * buffer is dropped. */
+/* UDP, and UDP-Lite within the sandbox. A send never waits for room: a datagram that does not fit
+ * the receiver's buffer is dropped. */
 #include <string.h>
 
 #include "base/alloc.h"
+#include "sentry/net/host_datagrams.h"
 #include "sentry/net/interface.h"
 #include "sentry/net/udp_control.h"
 
@@ -18,6 +19,7 @@ struct udp_socket {
     struct endpoint pending_source, pending_destination;
     struct list refusals; /* of message.link */
     size_t refusal_count;
+    struct host_datagrams outside;
 };
 
 static struct udp_socket *udp_of(struct socket *socket)
@@ -61,16 +63,22 @@ static int udp_connect(struct socket *socket, struct socket_call *call)
     return 0;
 }
 
-/* Nobody listens. Only a connected sender, or one that asked for errors, hears of that. */
-static void refuse(struct udp_socket *udp, struct message *message)
+static bool is_connected_to(const struct inet_socket *inet, const struct endpoint *peer)
+{
+    return inet->remote.port == peer->port && address_equal(inet->remote.addr, peer->addr);
+}
+
+/* Only a connected sender, or one that asked for errors, hears of a failure; but any sender hears
+ * of the policy's refusal, so that none waits for an answer. */
+static void refuse(struct udp_socket *udp, const struct endpoint *destination,
+                   struct message *message, int error)
 {
     struct socket *socket = &udp->inet.socket;
-    const struct endpoint *destination = &udp->pending_destination;
     bool keeps = socket_option(socket, address_is_v4(destination->addr) ? OPTION_IP_RECVERR
                                                                         : OPTION_IPV6_RECVERR);
     bool connected = socket->state == SOCKET_CONNECTED;
-    if (connected ? destination->port == udp->inet.remote.port : keeps) {
-        socket->error = -ECONNREFUSED;
+    if (error == -EACCES || (connected ? is_connected_to(&udp->inet, destination) : keeps)) {
+        socket->error = error;
         waitq_wake_all(&socket->queue, LINUX_POLLERR);
     }
     if (!keeps || udp->refusal_count == REFUSALS_MAX) {
@@ -78,24 +86,61 @@ static void refuse(struct udp_socket *udp, struct message *message)
         return;
     }
     message->length = MIN(message->length, REFUSAL_QUOTE_BYTES);
+    message->ip.error = error;
+    memcpy(message->ip.destination, destination->addr, sizeof(destination->addr));
     endpoint_format(socket->family, destination, &message->from);
     list_append(&udp->refusals, &message->link);
     udp->refusal_count++;
 }
 
-static void transmit(struct udp_socket *udp)
+static void deliver(struct socket *receiver, const struct endpoint *source, struct message *message)
+{
+    if (receiver->message_bytes > (size_t)socket_option(receiver, OPTION_RCVBUF)) {
+        message_free(message);
+        return;
+    }
+    endpoint_format(receiver->family, source, &message->from);
+    message_deliver(receiver, message);
+}
+
+static void arrived(struct host_datagrams *outside, const struct endpoint *peer,
+                    struct message *message, int error)
+{
+    struct udp_socket *udp = container_of(outside, struct udp_socket, outside);
+    struct socket *socket = &udp->inet.socket;
+    if (error) {
+        refuse(udp, peer, message, error);
+    } else if (socket->state == SOCKET_CONNECTED && !is_connected_to(&udp->inet, peer)) {
+        message_free(message);
+    } else {
+        traffic_count(&outside_interface.received, message->length);
+        memcpy(message->ip.destination, address_towards(peer->addr), sizeof(peer->addr));
+        message->ip.hop_limit = socket_option(socket, OPTION_IP_TTL);
+        deliver(socket, peer, message);
+    }
+}
+
+/* Blocks, the first time that it sends to the outside. */
+static int transmit(struct task *task, struct udp_socket *udp)
 {
     AUTO(message) struct message *message = TAKE(udp->pending);
-    loopback_count(message->length);
-    struct inet_socket *found = port_find_receiver(udp->inet.socket.protocol, &udp->pending_source,
-                                                   &udp->pending_destination);
-    if (!found) {
-        refuse(udp, TAKE(message));
-    } else if (found->socket.message_bytes <=
-               (size_t)socket_option(&found->socket, OPTION_RCVBUF)) {
-        endpoint_format(found->socket.family, &udp->pending_source, &message->from);
-        message_deliver(&found->socket, TAKE(message));
+    const struct endpoint destination = udp->pending_destination;
+    int protocol = udp->inet.socket.protocol;
+    bool is_local = address_is_local(destination.addr);
+    struct inet_socket *found =
+        is_local ? port_find_receiver(protocol, &udp->pending_source, &destination) : NULL;
+    if (!found && protocol == LINUX_IPPROTO_UDP && endpoint_leads_outside(&destination)) {
+        traffic_count(&outside_interface.sent, message->length);
+        return host_datagrams_send(task, &udp->outside, &destination, message);
     }
+    if (!is_local)
+        return -ENETUNREACH;
+    loopback_count(message->length);
+    if (found)
+        deliver(&found->socket, &udp->pending_source, TAKE(message));
+    else
+        refuse(udp, &destination, TAKE(message), -ECONNREFUSED);
+    return 0;
 }
 
 static size_t payload_max(const struct endpoint *destination)
@@ -176,8 +221,8 @@ static int64_t udp_send(struct socket *socket, struct socket_call *call)
     if (err < 0)
         return err;
     if (!(call->flags & LINUX_MSG_MORE) && !socket_option(socket, OPTION_UDP_CORK))
-        transmit(udp);
-    return (int64_t)length;
+        err = transmit(call->task, udp);
+    return err < 0 ? err : (int64_t)length;
 }
 
 static int64_t udp_receive(struct socket *socket, struct socket_call *call)
@@ -189,7 +234,9 @@ static int64_t udp_receive(struct socket *socket, struct socket_call *call)
     if (!message)
         return -EAGAIN;
     list_remove(&message->link);
-    socket->error = --udp->refusal_count ? -ECONNREFUSED : 0;
+    udp->refusal_count--;
+    const struct message *next = list_first(&udp->refusals, struct message, link);
+    socket->error = next ? next->ip.error : 0;
     call->result_flags |= LINUX_MSG_ERRQUEUE;
     udp_annotate_refusal(socket, call, message);
     return message_copy_out(call, message, 0);
@@ -223,7 +270,7 @@ static int udp_set_option(struct socket *socket, const struct option_call *call)
     int err = option_set_integer(socket, call);
     if (call->name == LINUX_UDP_CORK && udp_of(socket)->pending &&
         !socket_option(socket, OPTION_UDP_CORK))
-        transmit(udp_of(socket));
+        IGNORE(transmit(call->task, udp_of(socket)));
     return err;
 }
 
@@ -237,6 +284,7 @@ static void udp_release(struct socket *socket)
 {
     struct udp_socket *udp = udp_of(socket);
     port_release(&udp->inet);
+    host_datagrams_close(&udp->outside);
     if (udp->pending)
         message_free(udp->pending);
     list_for_each_safe (message, &udp->refusals, struct message, link)
@@ -264,5 +312,6 @@ struct socket *udp_new(int family, int protocol)
     if (!udp)
         return NULL;
     list_init(&udp->refusals);
+    host_datagrams_init(&udp->outside, arrived);
     return &udp->inet.socket;
 }

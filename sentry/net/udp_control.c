@@ -21,7 +21,7 @@ static int read_byte_value(const struct control_message *control, int32_t min, u
 
 static int choose_source(const uint8_t wanted[16], int32_t ifindex, uint8_t source[16])
 {
-    if (ifindex != 0 && ifindex != LOOPBACK_INDEX)
+    if (ifindex != 0 && !interface_at(ifindex))
         return -ENODEV;
     if (address_is_any(wanted))
         return 0;
@@ -106,11 +106,16 @@ static void put_destination(const struct socket *socket, struct socket_call *cal
     control_put(call, level, type, address.bytes, address.length);
 }
 
+static int32_t arrival_index(const struct message *message)
+{
+    return address_is_loopback(message->ip.destination) ? LOOPBACK_INDEX : OUTSIDE_INDEX;
+}
+
 static void annotate_v4(const struct socket *socket, struct socket_call *call,
                         const struct message *message)
 {
     if (socket_option(socket, OPTION_IP_PKTINFO)) {
-        struct linux_in_pktinfo info = {.ifindex = LOOPBACK_INDEX};
+        struct linux_in_pktinfo info = {.ifindex = arrival_index(message)};
         memcpy(info.local, message->ip.destination + MAPPED_PREFIX_BYTES, sizeof(info.local));
         memcpy(info.destination, info.local, sizeof(info.local));
         control_put(call, LINUX_IPPROTO_IP, LINUX_IP_PKTINFO, &info, sizeof(info));
@@ -126,7 +131,7 @@ static void annotate_v4(const struct socket *socket, struct socket_call *call,
 void udp_annotate(struct socket *socket, struct socket_call *call, const struct message *message)
 {
     if (socket_option(socket, OPTION_IPV6_RECVPKTINFO)) {
-        struct linux_in6_pktinfo info = {.ifindex = LOOPBACK_INDEX};
+        struct linux_in6_pktinfo info = {.ifindex = arrival_index(message)};
         memcpy(info.addr, message->ip.destination, sizeof(info.addr));
         control_put(call, LINUX_IPPROTO_IPV6, LINUX_IPV6_PKTINFO, &info, sizeof(info));
     }
@@ -149,7 +154,7 @@ void udp_annotate_refusal(const struct socket *socket, struct socket_call *call,
     struct {
         struct linux_sock_extended_err error;
         struct linux_sockaddr_in6 offender;
-    } report = {.error = {.error = ECONNREFUSED,
+    } report = {.error = {.error = -message->ip.error,
                           .origin = v4 ? LINUX_SO_EE_ORIGIN_ICMP : LINUX_SO_EE_ORIGIN_ICMP6,
                           .type = v4 ? LINUX_ICMP_DEST_UNREACH : LINUX_ICMPV6_DEST_UNREACH,
                           .code = v4 ? LINUX_ICMP_PORT_UNREACH : LINUX_ICMPV6_PORT_UNREACH},

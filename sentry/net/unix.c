@@ -1,7 +1,11 @@
 /* Making, connecting and closing Unix sockets. A socket stays connected after its peer has gone. */
 #include "sentry/net/unix.h"
 
+#include <string.h>
+
 #include "sentry/kernel/task.h"
+#include "sentry/net/host_stream.h"
+#include "sentry/net/net.h"
 
 static void set_peer(struct socket *socket, struct socket *peer)
 {
@@ -63,10 +67,45 @@ static int connect_datagram(struct socket *socket, struct socket_call *call)
     return 0;
 }
 
+static void host_established(struct socket *socket)
+{
+    socket->state = SOCKET_CONNECTED;
+    socket_announce(socket);
+}
+
+static void host_finished(struct socket *socket, int error)
+{
+    host_stream_close(socket, false);
+    if (socket->state == SOCKET_CONNECTING)
+        socket->state = SOCKET_IDLE;
+    else
+        socket->read_shut = socket->write_shut = true;
+    socket->error = error == -EPIPE ? 0 : error;
+    socket_announce(socket);
+}
+
+/* Even a nonblocking connect waits for egress, since a Unix socket has no EINPROGRESS. */
+static int join_host(struct task *task, struct socket *socket, const struct unix_socket *grant)
+{
+    static const struct host_stream_owner owner = {host_established, host_finished};
+    int err = host_stream_connect(
+        socket, &owner,
+        (struct egress_message){.type = EGRESS_CONNECT_UNIX, .index = grant->grant_index});
+    if (err < 0)
+        return err;
+    socket->state = SOCKET_CONNECTING;
+    unix_of(socket)->last_peer = grant->name;
+    while (err == 0 && socket->state == SOCKET_CONNECTING)
+        err = waitq_wait_killable(&socket->queue, task);
+    return err < 0 || socket->state == SOCKET_CONNECTED ? err : socket_take_error(socket);
+}
+
 static int join_listener(struct task *task, struct socket *socket, struct socket *listener)
 {
     if (socket->state != SOCKET_IDLE)
         return socket->state == SOCKET_CONNECTED ? -EISCONN : -EINVAL;
+    if (unix_of(listener)->is_grant)
+        return join_host(task, socket, unix_of(listener));
     struct socket *served = NULL;
     if (unix_create(socket->type, 0, &served) < 0 || !served)
         return -ENOMEM;
@@ -76,6 +115,22 @@ static int join_listener(struct task *task, struct socket *socket, struct socket
     unix_pair(task, socket, served);
     set_peer_credentials(socket, listener->peer_cred, listener->peer_pid);
     backlog_push(listener, served);
+    return 0;
+}
+
+int unix_grant(struct inode *inode, const char *path, uint32_t index)
+{
+    struct socket *socket = NULL;
+    if (unix_create(LINUX_SOCK_STREAM, 0, &socket) < 0 || !socket)
+        return -ENOMEM;
+    struct unix_socket *self = unix_of(socket);
+    size_t length = strnlen(path, sizeof(self->name.un.path) - 1);
+    memcpy(self->name.un.path, path, length);
+    self->name.length += length + 1;
+    self->is_grant = true;
+    self->grant_index = index;
+    socket->state = SOCKET_LISTENING;
+    inode_get(inode)->bound_socket = self; /* Both last as long as the sandbox. */
     return 0;
 }
 
@@ -98,7 +153,7 @@ static int connect_stream(struct socket *socket, struct socket_call *call)
 
 static int unix_listen(struct task *task, struct socket *socket)
 {
-    if (!unix_is_bound(socket) || socket->state == SOCKET_CONNECTED)
+    if (!unix_is_bound(socket) || socket->state == SOCKET_CONNECTED || socket->host)
         return -EINVAL;
     set_peer_credentials(socket, task->cred, task->process->pid);
     return 0;
@@ -114,6 +169,8 @@ static void shut(struct socket *socket, bool reading, bool writing)
 
 static int unix_shutdown(struct socket *socket, bool reading, bool writing)
 {
+    if (socket->host && writing && socket->state == SOCKET_CONNECTED)
+        host_stream_end(socket);
     shut(socket, reading, writing);
     if (socket->peer && socket->type != LINUX_SOCK_DGRAM)
         shut(socket->peer, writing, reading);
@@ -138,6 +195,7 @@ static bool unix_has_remote(const struct socket *socket)
 static void unix_release(struct socket *socket)
 {
     struct unix_socket *self = unix_of(socket);
+    host_stream_close(socket, false);
     set_peer(socket, NULL);
     list_for_each_safe (follower, &self->followers, struct unix_socket, follower_link) {
         struct socket *other = &follower->socket;

@@ -14,6 +14,8 @@ struct unix_socket {
     struct list followers;           /* of follower_link: the sockets whose peer this one is */
     struct list follower_link;
     struct waitq room; /* of senders and connectors that found it full */
+    bool is_grant;     /* a listener that stands for a socket of the host's */
+    uint32_t grant_index;
 };
 
 static inline struct unix_socket *unix_of(const struct socket *socket)

@@ -71,7 +71,7 @@ static int check_stream(struct socket *socket)
 {
     if (socket->state != SOCKET_CONNECTED)
         return -ENOTCONN;
-    return socket->write_shut || !socket->peer ? -EPIPE : 0;
+    return socket->write_shut || !(socket->peer || socket->host) ? -EPIPE : 0;
 }
 
 static int64_t send_stream(struct socket *socket, struct socket_call *call)

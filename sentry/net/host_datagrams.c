@@ -1,0 +1,95 @@
+/* Datagrams to and from the outside, which egress relays. */
+#include "sentry/net/host_datagrams.h"
+
+#include <string.h>
+
+#include "base/host.h"
+
+/* So that a flood leaves guests time to run. */
+#define DATAGRAMS_PER_ROUND 64
+
+/* Used only under the kernel lock. */
+static struct {
+    struct egress_datagram header;
+    char payload[EGRESS_DATAGRAM_MAX];
+} packet;
+
+void host_datagrams_close(struct host_datagrams *self)
+{
+    egress_reset(&self->request, -1);
+    watch_cancel(&self->watch);
+    host_close(fd_take(&self->watch.fd));
+}
+
+static void pass_on(struct host_datagrams *self, size_t length)
+{
+    struct message *message = message_new(length);
+    if (!message)
+        return;
+    memcpy(message->data, packet.payload, length);
+    struct endpoint peer = endpoint_from_egress(&packet.header.peer);
+    self->arrived(self, &peer, message, -packet.header.error);
+}
+
+static void channel_ready(struct watch *watch, UNUSED uint32_t poll_events)
+{
+    struct host_datagrams *self = container_of(watch, struct host_datagrams, watch);
+    for (int round = 0; round < DATAGRAMS_PER_ROUND; round++) {
+        int64_t length = host_receive(watch->fd, &packet, sizeof(packet), NULL, NULL, false);
+        if (length == -EAGAIN)
+            break;
+        if (length < (int64_t)sizeof(packet.header)) {
+            host_datagrams_close(self); /* The next send opens another. */
+            return;
+        }
+        pass_on(self, length - sizeof(packet.header));
+    }
+    if (watch_arm(watch, LINUX_POLLIN) < 0)
+        host_datagrams_close(self);
+}
+
+static void hear(struct egress_request *request, const struct egress_message *message, int fd)
+{
+    struct host_datagrams *self = container_of(request, struct host_datagrams, request);
+    egress_forget(request);
+    self->watch.fd = fd;
+    self->error = -message->error;
+    if (fd >= 0 && watch_arm(&self->watch, LINUX_POLLIN) < 0)
+        host_datagrams_close(self);
+    waitq_wake_all(&self->opening, WAIT_ALL_EVENTS);
+}
+
+void host_datagrams_init(struct host_datagrams *self,
+                         void (*arrived)(struct host_datagrams *, const struct endpoint *,
+                                         struct message *, int))
+{
+    *self = (struct host_datagrams){
+        .arrived = arrived, .request.hear = hear, .watch = {.fd = -1, .ready = channel_ready}};
+    waitq_init(&self->opening);
+}
+
+static int open_channel(struct task *task, struct host_datagrams *self)
+{
+    int err = 0;
+    if (!self->request.id)
+        err = egress_ask(&self->request, (struct egress_message){.type = EGRESS_OPEN_UDP});
+    while (err == 0 && self->request.id)
+        err = waitq_wait_killable(&self->opening, task);
+    if (err < 0 || self->watch.fd >= 0)
+        return err;
+    return self->error ? self->error : -ENOBUFS;
+}
+
+int host_datagrams_send(struct task *task, struct host_datagrams *self, const struct endpoint *peer,
+                        const struct message *message)
+{
+    int err = self->watch.fd < 0 ? open_channel(task, self) : 0;
+    if (err < 0)
+        return err;
+    packet.header = (struct egress_datagram){.peer = endpoint_to_egress(peer)};
+    memcpy(packet.payload, message->data, message->length);
+    /* One that finds no room is dropped, as on any network. */
+    IGNORE(host_send(self->watch.fd, &packet, sizeof(packet.header) + message->length, NULL, 0,
+                     false));
+    return 0;
+}
