@@ -66,7 +66,7 @@ static void expect_refused(const char *text, const char *reason)
     }
 }
 
-static void requests_for_the_dialled_host_pass(UNUSED void **state)
+TEST(requests_for_the_dialled_host_pass)
 {
     expect_passed(REQUEST("a.test") REQUEST("A.Test.:8080"), INSPECT_MORE, NULL);
     expect_passed("GET http://a.test:80/x HTTP/1.0\r\nEmpty: \r\n\r\n", INSPECT_MORE, NULL);
@@ -78,7 +78,7 @@ static void requests_for_the_dialled_host_pass(UNUSED void **state)
     assert_true(inspect_ignores_server(filter));
 }
 
-static void requests_for_another_host_are_refused(UNUSED void **state)
+TEST(requests_for_another_host_are_refused)
 {
     expect_refused(REQUEST("b.test"), "another host, \"b.test\"");
     expect_refused("\r\n" REQUEST("b.test"), "another host");
@@ -95,7 +95,7 @@ static void requests_for_another_host_are_refused(UNUSED void **state)
     expect_refused("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "HTTP/2");
 }
 
-static void ambiguous_requests_are_refused(UNUSED void **state)
+TEST(ambiguous_requests_are_refused)
 {
     expect_refused(POST "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", "ambiguous");
     expect_refused(POST "Content-Length: 1\r\nContent-Length: 2\r\n\r\n", "ambiguous");
@@ -106,7 +106,7 @@ static void ambiguous_requests_are_refused(UNUSED void **state)
     expect_refused(POST "Transfer-Encoding: chunked\r\n\r\n0\r\nHost: b.test\r\n\r\n", "trailer");
 }
 
-static void other_protocols_pass_without_delay(UNUSED void **state)
+TEST(other_protocols_pass_without_delay)
 {
     expect_passed("SSH-2.0-OpenSSH_9.2 Debian\r\n", INSPECT_RAW, NULL);
     expect_passed("GET key\r\n", INSPECT_RAW, NULL);
@@ -117,7 +117,7 @@ static void other_protocols_pass_without_delay(UNUSED void **state)
     assert_int_equal(out.to_server.length, 8);
 }
 
-static void a_greeting_does_not_end_the_check(UNUSED void **state)
+TEST(a_greeting_does_not_end_the_check)
 {
     dial("a.test");
     assert_int_equal(inspect_from_server(filter, "220 hi\r\n", 8, &out), INSPECT_MORE);
@@ -125,7 +125,7 @@ static void a_greeting_does_not_end_the_check(UNUSED void **state)
     assert_int_equal(inspect_from_guest(filter, REQUEST("b.test"), 32, &out), INSPECT_REFUSED);
 }
 
-static void secrets_stay_out_of_plain_http(UNUSED void **state)
+TEST(secrets_stay_out_of_plain_http)
 {
     static const char request[] = REQUEST("api.test\r\nKey: PLACEHOLDER");
     dial("api.test");
@@ -148,7 +148,7 @@ static void make_hello(const char *name, size_t record_bytes, struct buffer *hel
     SSL_free(client);
 }
 
-static void the_tls_name_is_checked_however_it_is_split(UNUSED void **state)
+TEST(the_tls_name_is_checked_however_it_is_split)
 {
     for (size_t record_bytes = 1; record_bytes < 1000; record_bytes *= 3) {
         AUTO(buffer) struct buffer good = {0};
@@ -216,7 +216,7 @@ static SSL *strict_guest(void)
     return guest;
 }
 
-static void a_verified_server_gets_the_secret(UNUSED void **state)
+TEST(a_verified_server_gets_the_secret)
 {
     SSL *guest = strict_guest();
     dial("api.test");
@@ -239,7 +239,7 @@ static void a_verified_server_gets_the_secret(UNUSED void **state)
     SSL_free(guest);
 }
 
-static void an_unverified_server_gets_nothing(UNUSED void **state)
+TEST(an_unverified_server_gets_nothing)
 {
     SSL *servers[] = {misnamed_server, unknown_server};
     for (size_t i = 0; i < ARRAY_SIZE(servers); i++) {

@@ -4,7 +4,7 @@
 #include "egress/proxy.h"
 #include "syscall-tests/testing.h"
 
-static void the_address_and_credentials_are_read(UNUSED void **state)
+TEST(the_address_and_credentials_are_read)
 {
     AUTO(buffer) struct buffer request = {0};
     assert_null(proxy_configure("http://me:p%40ss@[2001:db8::1]:3128/", NULL));
@@ -21,7 +21,7 @@ static void the_address_and_credentials_are_read(UNUSED void **state)
     assert_false(proxy_applies("a.test", 443));
 }
 
-static void exceptions_go_direct(UNUSED void **state)
+TEST(exceptions_go_direct)
 {
     assert_null(
         proxy_configure("proxy.test", "A.test, .b.test,c.test:80,192.0.2.0/25,[2001:db8::2]"));
@@ -42,7 +42,7 @@ static int64_t judge(const char *reply)
     return proxy_reply(reply, strlen(reply));
 }
 
-static void the_reply_ends_where_the_tunnel_starts(UNUSED void **state)
+TEST(the_reply_ends_where_the_tunnel_starts)
 {
     assert_int_equal(judge("HTTP/1.1 200 OK\r\n"), 0);
     assert_int_equal(judge("HTTP/1.1 200 OK\r\n\r\nSSH-2.0"), 19);

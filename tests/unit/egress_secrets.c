@@ -49,7 +49,7 @@ static void expect_answer(const char *request, const char *response, const char 
     }
 }
 
-static void only_headers_for_the_right_host_are_swapped(UNUSED void **state)
+TEST(only_headers_for_the_right_host_are_swapped)
 {
     ask("api.test", "POST /FIRST HTTP/1.1\r\nHost: api.test\r\nA: FIRST,SECOND,FIRST\r\n"
                     "Accept-Encoding: gzip\r\nContent-Length: 5\r\n\r\nFIRST");
@@ -62,7 +62,7 @@ static void only_headers_for_the_right_host_are_swapped(UNUSED void **state)
     assert_false(secrets_exist_for("x.api.test"));
 }
 
-static void basic_credentials_are_swapped_and_masked(UNUSED void **state)
+TEST(basic_credentials_are_swapped_and_masked)
 {
     /* "me:FIRST", then "me:real-value". */
     ask("api.test", GET "Authorization: Basic bWU6RklSU1Q=\r\n\r\n");
@@ -73,7 +73,7 @@ static void basic_credentials_are_swapped_and_masked(UNUSED void **state)
                   OK "\r\nbWU6**************== eW91O**************= dGhlbT**************\n");
 }
 
-static void echoes_are_masked_however_they_are_split(UNUSED void **state)
+TEST(echoes_are_masked_however_they_are_split)
 {
     expect_answer(GET "\r\n",
                   "HTTP/1.1 401 " VALUE "\r\nA: " VALUE "\r\nContent-Length: 11\r\n\r\n<" VALUE,
@@ -88,7 +88,7 @@ static void echoes_are_masked_however_they_are_split(UNUSED void **state)
                   SWITCH "\x81\x0a" STARS "\x81\x03rea");
 }
 
-static void what_is_held_back_tells_nothing(UNUSED void **state)
+TEST(what_is_held_back_tells_nothing)
 {
     expect_answer(GET "\r\n", OK "\r\ndata: 1\n\nreal-", OK "\r\ndata: 1\n\n");
     expect_answer(GET "\r\n", OK "\r\ndata: 1\n\nfake-", OK "\r\ndata: 1\n\n");
@@ -96,7 +96,7 @@ static void what_is_held_back_tells_nothing(UNUSED void **state)
     assert_string_equal(received.data, OK "\r\ndata: 1\n\nfake-");
 }
 
-static void responses_without_bodies_keep_the_connection_in_step(UNUSED void **state)
+TEST(responses_without_bodies_keep_the_connection_in_step)
 {
     expect_answer("HEAD / HTTP/1.0\r\n\r\n" GET "\r\n" GET "\r\n",
                   OK "Transfer-Encoding: chunked\r\n\r\n"
@@ -106,7 +106,7 @@ static void responses_without_bodies_keep_the_connection_in_step(UNUSED void **s
     assert_int_equal(filter.unanswered.length, 0);
 }
 
-static void responses_that_cannot_be_masked_are_refused(UNUSED void **state)
+TEST(responses_that_cannot_be_masked_are_refused)
 {
     static const char *const responses[] = {
         OK "Content-Encoding: gzip\r\n\r\n" VALUE,
@@ -123,7 +123,7 @@ static void responses_that_cannot_be_masked_are_refused(UNUSED void **state)
     }
 }
 
-static void values_that_would_break_a_header_are_refused(UNUSED void **state)
+TEST(values_that_would_break_a_header_are_refused)
 {
     assert_non_null(inspect_add_secret("THIRD", "two\r\nlines", "api.test"));
     assert_non_null(inspect_add_secret("THIRD", "short", "api.test"));
