@@ -4,14 +4,15 @@ import os
 import signal
 import socket
 
-from harness import SandboxTest, descendants, process_state, wait_until
+from harness import descendants, process_state, wait_until
+from lab import LabTest
 
 VALUE = "the-real-value-0123"
 SECRET = ("--secret", "KEY@api.example.test")
 RULE = ("--allow", "api.example.test")
 
 
-class NetworkOptions(SandboxTest):
+class NetworkOptions(LabTest):
     def setUp(self):
         super().setUp()
         self.env["KEY"] = VALUE
@@ -79,7 +80,7 @@ class NetworkOptions(SandboxTest):
         self.assertEqual(int(self.sh(count, *SECRET)), int(self.sh(count, *RULE)) + 1)
 
     def test_the_proxy_is_kept_from_the_guest(self):
-        self.env.update(HTTPS_PROXY="http://localhost:9", NO_PROXY="a.test")
+        self.env.update(HTTPS_PROXY="http://other.test:3128", NO_PROXY="a.test")
         self.assertNotIn("proxy", self.sh("env", *RULE).lower())
 
     def test_a_refusal_is_told_once_with_the_flag_that_allows_it(self):
