@@ -125,10 +125,14 @@ void channel_send(const struct egress_message *message, int fd)
         flush();
 }
 
-void channel_answer(uint64_t id, int fd_or_error)
+void channel_fail(uint64_t id, int error)
 {
-    struct egress_message answer = {.id = id, .type = EGRESS_ANSWER, .error = -MIN(fd_or_error, 0)};
-    channel_send(&answer, fd_or_error);
+    if (error == -EMFILE) {
+        report_notice("the sandbox has too many connections; raise the host's `ulimit -Hn`");
+        error = -ENOBUFS;
+    }
+    struct egress_message answer = {.id = id, .type = EGRESS_ANSWER, .error = -error};
+    channel_send(&answer, -1);
 }
 
 int channel_send_pair(const struct egress_message *answer, int type)
@@ -189,7 +193,7 @@ static bool serve(const struct egress_message *request)
         return false;
     int err = open_socket(request);
     if (err < 0)
-        channel_answer(request->id, err);
+        channel_fail(request->id, err);
     return true;
 }
 

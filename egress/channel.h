@@ -12,8 +12,8 @@ void channel_serve(void);
 /* Sends in order, now or later. Owns `fd`, which may be negative: it goes with the message, or for
  * EGRESS_RESET is closed after it. */
 void channel_send(const struct egress_message *message, int fd);
-/* Answers request `id` with a descriptor, or with a negative errno. */
-void channel_answer(uint64_t id, int fd_or_error);
+/* Answers request `id` with a negative errno. */
+void channel_fail(uint64_t id, int error);
 /* Makes a socket pair of `type`, sends one end with `answer`, and returns the other. On failure it
  * sends nothing. */
 MUST_CHECK int channel_send_pair(const struct egress_message *answer, int type);

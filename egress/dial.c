@@ -16,6 +16,7 @@
 #include "egress/relay.h"
 #include "egress/report.h"
 #include "egress/resolve.h"
+#include "egress/stream.h"
 #include "egress/synthetic.h"
 
 #define ATTEMPT_NS (3 * NS_PER_SEC) /* for an address that is not the last */
@@ -70,7 +71,7 @@ static void finish(struct dial *dial, int error)
         report_notice("cannot reach %s:%u through the proxy: %s; check HTTPS_PROXY and NO_PROXY",
                       dial->host, dial->port, error_text(error));
     if (error < 0)
-        channel_answer(dial->stream.id, error);
+        channel_fail(dial->stream.id, error);
     dial_free(dial);
 }
 
@@ -147,7 +148,7 @@ static int attempt(struct dial *dial)
         dial->socket.fd = (int)host_call(SYS_socket, address.any.sa_family,
                                          SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (dial->socket.fd < 0)
-            return dial->socket.fd == -EAFNOSUPPORT ? -ENETUNREACH : -ENOBUFS;
+            return dial->socket.fd == -EAFNOSUPPORT ? -ENETUNREACH : dial->socket.fd;
         host_call(SYS_setsockopt, dial->socket.fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
         int err = (int)host_call(SYS_connect, dial->socket.fd, &address, length);
         if (err != -EINPROGRESS)
@@ -252,9 +253,10 @@ int dial_tcp(const struct rules *rules, uint64_t id, const struct ip_address *pe
         memcpy(dial->host, name, strnlen(name, NAME_BYTES - 1));
     else
         address_format(peer, dial->host);
-    /* To the proxy, a private address would mean another machine. */
-    dial->by_proxy =
-        (name || address_classify(peer) == ADDRESS_PUBLIC) && proxy_applies(dial->host, port);
+    /* To the proxy, a private address would mean another machine. A name server must be judged
+     * by its address, which only a direct connection knows. */
+    dial->by_proxy = (name || address_classify(peer) == ADDRESS_PUBLIC) &&
+                     port != EGRESS_RESOLVER_PORT && proxy_applies(dial->host, port);
     find_addresses(dial);
     return 0;
 }

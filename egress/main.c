@@ -26,7 +26,7 @@ static int64_t finish_deadline_ns;
 
 static void exit_when_idle(struct event_timer *timer)
 {
-    if (stream_count() + datagrams_count() == 0 || host_monotonic_ns() > finish_deadline_ns)
+    if (relay_count() + datagrams_count() == 0 || host_monotonic_ns() > finish_deadline_ns)
         _exit(0);
     event_timer_arm(timer, NS_PER_MS);
 }

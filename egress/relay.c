@@ -16,6 +16,7 @@
 #include "egress/inspect.h"
 #include "egress/loop.h"
 #include "egress/report.h"
+#include "egress/stream.h"
 
 #define CHUNK_BYTES (256 * KIB)
 /* Once this much of the heap is in use, chunks are small, so that stalled streams hold little. */
@@ -53,6 +54,12 @@ struct relay {
 
 static char chunk[CHUNK_BYTES];
 static int pipe_ends[2];
+static size_t relays;
+
+size_t relay_count(void)
+{
+    return relays;
+}
 
 int relay_init(void)
 {
@@ -201,6 +208,7 @@ static void pass_end_on(const struct side *from, struct side *to, bool filter_is
 static void relay_free(struct relay *relay)
 {
     stream_remove(&relay->stream);
+    relays--;
     event_timer_cancel(&relay->next_turn);
     event_watch_close(&relay->guest.watch);
     event_watch_close(&relay->server.watch);
@@ -315,6 +323,7 @@ int relay_start(const struct egress_message *answer, int server, const char *nam
     }
     relay->stream = (struct stream){.id = answer->id, .reset = guest_reset};
     stream_add(&relay->stream);
+    relays++;
     relay->guest = relay->server =
         (struct side){.watch = {.fd = -1, .ready = side_ready}, .relay = relay, .writable = true};
     relay->guest.unsent = &relay->output.to_guest;
@@ -327,12 +336,12 @@ int relay_start(const struct egress_message *answer, int server, const char *nam
         memcpy(relay->name, name, name_length + 1);
         relay->filter = inspect_new(name);
     }
-    if (!name || relay->filter)
-        relay->guest.watch.fd = channel_send_pair(answer, SOCK_STREAM);
-    if (relay->guest.watch.fd < 0) {
+    int guest = name && !relay->filter ? -ENOBUFS : channel_send_pair(answer, SOCK_STREAM);
+    if (guest < 0) {
         relay_free(relay);
-        return -ENOBUFS;
+        return guest;
     }
+    relay->guest.watch.fd = guest;
     if (early_length)
         forward(&relay->server, &relay->guest, early, early_length);
     run(relay);

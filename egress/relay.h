@@ -2,8 +2,8 @@
  * by name. */
 #pragma once
 
+#include "base/macros.h"
 #include "egress/protocol.h"
-#include "egress/stream.h"
 
 /* Call before confinement. */
 MUST_CHECK int relay_init(void);
@@ -11,3 +11,4 @@ MUST_CHECK int relay_init(void);
  * then. `name` may be NULL. `early` is what has been read from the server already. */
 MUST_CHECK int relay_start(const struct egress_message *answer, int server, const char *name,
                            const void *early, size_t early_length);
+size_t relay_count(void);

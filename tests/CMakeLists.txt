@@ -17,6 +17,7 @@ foreach(source ${sources})
 endforeach()
 
 target_link_libraries(unit-sites PRIVATE Zydis)
+add_dependencies(unit-egress_protocol stockade-egress)
 
 # Programs that end-to-end tests run.
 file(GLOB sources CONFIGURE_DEPENDS tools/*.c)
