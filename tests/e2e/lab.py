@@ -216,6 +216,7 @@ class Lab:
             *("--bind-interfaces", f"--listen-address={RESOLVER}", "--local=/#/", "--log-queries"),
             *(f"--log-facility={self.root}/dns.log", f"--addn-hosts={self.root}/names"),
             *("--user=tester", "--txt-record=allowed.test,lab text"),
+            "--txt-record=other.test" + 3 * ("," + 200 * "x"),
             address=RESOLVER,
         )
 
