@@ -16,6 +16,7 @@ foreach(source ${sources})
     set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120)
 endforeach()
 
+target_link_libraries(unit-host_filters PRIVATE egress_filters egress_rules)
 target_link_libraries(unit-sites PRIVATE Zydis)
 add_dependencies(unit-egress_protocol stockade-egress)
 

@@ -1,4 +1,5 @@
 /* Speaks egress's protocol as a taken-over sentry would, and checks what the relay delivers. */
+#include <sys/resource.h>
 #include <sys/un.h>
 
 #include "tests/unit/egress_peer.h"
@@ -8,6 +9,7 @@
 #define OTHER_PORT 7002
 #define PROXY_PORT 7003
 #define PUBLISHED_PORT 7004
+#define FEW_DESCRIPTORS 40
 #define MANY 400 /* more answers than the channel holds */
 
 static void start_with_one_port(void)
@@ -252,6 +254,73 @@ TEST(an_id_in_use_ends_the_channel)
     assert_quiet(server);
 }
 
+static void limit_descriptors(void)
+{
+    struct rlimit few = {FEW_DESCRIPTORS, FEW_DESCRIPTORS};
+    assert_ok(prlimit(peer.pid, RLIMIT_NOFILE, &few, NULL));
+}
+
+TEST(ended_streams_leak_no_descriptors)
+{
+    AUTO(fd) int listener = start_with_granted_socket();
+    limit_descriptors();
+    for (int i = 0; i < MANY; i++) {
+        AUTO(fd) int guest = ASK(CONNECT_UNIX, .index = 0);
+        assert_ok(guest);
+        AUTO(fd) int server = accept_from(listener);
+        if (i % 3 == 0) {
+            host_close(fd_take(&server));
+            expect(guest, "");
+            continue;
+        }
+        if (i % 3 == 1)
+            host_close(fd_take(&guest));
+        else
+            peer_send((struct egress_message){.id = peer.last_id, .type = EGRESS_RESET});
+        assert_true(is_ready(server, 0, PATIENCE_MS)); /* closed, not merely shut down */
+    }
+}
+
+TEST(running_out_of_descriptors_is_told_and_survived)
+{
+    AUTO(fd) int listener = start_with_granted_socket();
+    limit_descriptors();
+    int guests[FEW_DESCRIPTORS];
+    size_t count = 0;
+    while ((guests[count] = ASK(CONNECT_UNIX, .index = 0)) >= 0)
+        assert_true(++count < FEW_DESCRIPTORS);
+    assert_int_equal(guests[count], -ENOBUFS);
+    assert_int_equal(peer_next_report(), EGRESS_NOTICE);
+    assert_non_null(strstr(peer.report, "ulimit"));
+    for (size_t i = 0; i < count; i++) {
+        AUTO(fd) int server = accept_from(listener);
+        close(guests[i]);
+        assert_true(is_ready(server, 0, PATIENCE_MS));
+    }
+    AUTO(fd) int guest = ASK(CONNECT_UNIX, .index = 0);
+    assert_ok(guest);
+}
+
+TEST(a_connect_can_be_cancelled)
+{
+    AUTO(fd) int full = server_at(LOOPBACK, ALLOWED_PORT, SOCK_STREAM);
+    assert_ok(listen(full, 0));
+    start_with_one_port();
+    limit_descriptors();
+    AUTO(fd) int only = connect_to(LOOPBACK, ALLOWED_PORT);
+    assert_ok(only);
+    assert_readable(full);
+    struct egress_message request = {.id = UINT64_MAX, .peer = address_of(LOOPBACK, ALLOWED_PORT)};
+    for (int i = 0; i < MANY; i++, request.id--) {
+        request.type = EGRESS_CONNECT;
+        peer_send(request);
+        request.type = EGRESS_RESET;
+        peer_send(request);
+    }
+    AUTO(fd) int pair = ASK(OPEN_UDP); /* Its answer is the next. */
+    assert_ok(pair);
+}
+
 /* A TCP stream that is relayed: one to a name, which the test answers as the upstream proxy. */
 static void open_relayed(int *guest, int *server)
 {
@@ -397,6 +466,9 @@ int main(void)
         EGRESS_TEST(each_datagram_is_checked),
         EGRESS_TEST(a_granted_socket_cannot_be_swapped_and_passes_no_descriptors),
         EGRESS_TEST(an_id_in_use_ends_the_channel),
+        EGRESS_TEST(ended_streams_leak_no_descriptors),
+        EGRESS_TEST(running_out_of_descriptors_is_told_and_survived),
+        EGRESS_TEST(a_connect_can_be_cancelled),
         EGRESS_TEST(stalls_and_half_closes_lose_no_bytes),
         EGRESS_TEST(a_servers_reset_follows_its_bytes),
         EGRESS_TEST(a_guests_reset_follows_its_bytes),

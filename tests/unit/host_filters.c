@@ -25,8 +25,9 @@
 #define UPROBE 336
 
 extern const struct filter_program sentry_host_filters[], gofer_host_filters[],
-    guest_host_filters[];
-extern const struct host_rule sentry_host_rules[], gofer_host_rules[], guest_host_rules[];
+    egress_host_filters[], guest_host_filters[];
+extern const struct host_rule sentry_host_rules[], gofer_host_rules[], egress_host_rules[],
+    guest_host_rules[];
 
 enum verdict {
     PASSES,
@@ -139,9 +140,10 @@ static void the_guests_filters_do_what_the_table_says(UNUSED void **state)
     check_filter(guest_host_filters, guest_host_rules, WHEN_PTRACE);
 }
 
-static void the_gofers_filter_does_what_the_table_says(UNUSED void **state)
+static void the_brokers_filters_do_what_the_tables_say(UNUSED void **state)
 {
     check_filter(gofer_host_filters, gofer_host_rules, 0);
+    check_filter(egress_host_filters, egress_host_rules, 0);
 }
 
 static void assert_all_refused(const struct filter_program *filter, const struct call *calls,
@@ -221,7 +223,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_sentrys_filters_do_what_the_table_says),
         cmocka_unit_test(the_guests_filters_do_what_the_table_says),
-        cmocka_unit_test(the_gofers_filter_does_what_the_table_says),
+        cmocka_unit_test(the_brokers_filters_do_what_the_tables_say),
         cmocka_unit_test(no_filter_opens_a_way_out),
         cmocka_unit_test(the_sentry_maps_no_code_and_sends_no_unscoped_signal),
     };
