@@ -124,7 +124,7 @@ static inline int server_at(const char *text, uint16_t port, int type)
 static inline int accept_from(int listener)
 {
     assert_readable(listener);
-    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    return (int)host_call(SYS_accept4, listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 }
 
 static inline void close_with_reset(int fd)
