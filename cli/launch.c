@@ -161,7 +161,8 @@ static int start_egress(const struct options *options, bool in_namespaces)
     const char *argv[] = {spawn_find_program(EGRESS_PROGRAM), NULL};
     pid_t pid = spawn_program(&(struct spawn){
         .argv = argv,
-        .fds = {-1, -1, STDERR_FILENO, [EGRESS_CONTROL_FD] = control, [EGRESS_CHANNEL_FD] = channel},
+        .fds = {-1, -1,
+                STDERR_FILENO, [EGRESS_CONTROL_FD] = control, [EGRESS_CHANNEL_FD] = channel},
         .fd_count = EGRESS_CHANNEL_FD + 1,
         .dies_with_parent = true,
     });

@@ -67,8 +67,8 @@ int command_run(const char *const *words)
 static int dispatch(const char *name, const char *const *words)
 {
     static const char *const planned[] = {
-        "start", "exec",  "wait",     "kill",     "update", "ls",     "inspect",
-        "ps",    "logs",  "pause",    "resume",   "stop",   "rm",     "cp",
+        "start", "exec",  "wait",     "kill",     "update", "ls", "inspect",
+        "ps",    "logs",  "pause",    "resume",   "stop",   "rm", "cp",
         "diff",  "apply", "snapshot", "rollback", "clone",
     };
     if (strcmp(name, "run") == 0)

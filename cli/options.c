@@ -222,9 +222,9 @@ static const struct flag flags[] = {
 static const struct flag *find_flag(const char *typed)
 {
     static const char *const planned[] = {
-        "--cache",      "--cpu-time", "--memory",  "--pids-limit",
-        "--cpus",       "--io-rate", "--policy",   "--profile", "--name",
-        "--max-output", "--from",    "--audit",    "--report",
+        "--cache",   "--cpu-time", "--memory",  "--pids-limit", "--cpus",
+        "--io-rate", "--policy",   "--profile", "--name",       "--max-output",
+        "--from",    "--audit",    "--report",
     };
     for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
         if (typed[1] == '-' ? strcmp(typed + 2, flags[i].name) == 0 : typed[1] == flags[i].letter)

@@ -41,6 +41,7 @@ struct options {
     bool no_project, read_only, tty, strace, no_patch, quiet, help;
 };
 
-/* Parses the NULL-terminated words after "run", which may hold no command. Bad usage ends the process. */
+/* Parses the NULL-terminated words after "run", which may hold no command. Bad usage ends the
+ * process. */
 void options_parse(const char *const *words, struct options *options);
 _Noreturn void bad_value(const char *flag, const char *value, const char *expected);

@@ -9,9 +9,9 @@
 
 struct sandbox {
     struct policy policy;
-    pid_t sentry, gofer, egress;                       /* 0 while there is none */
+    pid_t sentry, gofer, egress;               /* 0 while there is none */
     int control, pidfd_channel, gofer_control; /* our ends */
-    int egress_control; /* -1 without a network */
+    int egress_control;                        /* -1 without a network */
 };
 
 /* How each part ended. */

@@ -10,7 +10,8 @@
 #include "cli/commands.h"
 #include "cli/text.h"
 
-extern const struct host_rule sentry_host_rules[], gofer_host_rules[], guest_host_rules[], egress_host_rules[];
+extern const struct host_rule sentry_host_rules[], gofer_host_rules[], guest_host_rules[],
+    egress_host_rules[];
 
 static const struct host_filter {
     const char *process;

@@ -21,7 +21,7 @@ struct plan {
     const struct options *options;
     struct sandbox_config *sandbox;
     struct network_policy *network;
-    struct strings variables; /* NAME=VALUE, that presets and secrets add to the default policy */
+    struct strings variables;   /* NAME=VALUE, that presets and secrets add to the default policy */
     const char *cwd;            /* the user's; NULL if it is gone */
     struct strings host_homes;  /* real paths of $HOME, the account's home and sudo's caller's */
     const char *home;           /* the guest's */

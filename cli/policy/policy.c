@@ -154,7 +154,10 @@ void policy_make(const struct options *options, struct policy *policy)
     umask(sandbox->umask);
     set_limits(options, sandbox);
 
-    struct plan plan = {.options = options, .sandbox = sandbox, .network = &policy->network, .cwd = getcwd(NULL, 0)};
+    struct plan plan = {.options = options,
+                        .sandbox = sandbox,
+                        .network = &policy->network,
+                        .cwd = getcwd(NULL, 0)};
     plan_identity(&plan);
     plan_find_work_tree(&plan);
     plan_system(&plan);

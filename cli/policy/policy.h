@@ -24,9 +24,9 @@ struct network_policy {
 
 struct policy {
     struct sandbox_config sandbox; /* for the sentry */
-    struct mount_config *mounts; /* the sandbox's */
+    struct mount_config *mounts;   /* the sandbox's */
     struct network_policy network;
-    struct strings gofer_words;    /* for the gofer; see gofer/policy.h */
+    struct strings gofer_words; /* for the gofer; see gofer/policy.h */
     /* For each of the gofer's trees: its host path, and the flag that named it or NULL. */
     struct strings tree_paths, tree_flags;
     struct strings *tree_patterns; /* that each is limited to, if any */

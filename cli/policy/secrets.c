@@ -60,7 +60,8 @@ void policy_trust(struct policy *policy, const char *certificate)
 {
     for (size_t i = 0; i < policy->sandbox.mount_count && policy->network.guest_bundle; i++) {
         struct mount_config *mount = &policy->mounts[i];
-        if (mount->kind == MOUNT_MAKE_FILE && strcmp(mount->path, policy->network.guest_bundle) == 0)
+        if (mount->kind == MOUNT_MAKE_FILE &&
+            strcmp(mount->path, policy->network.guest_bundle) == 0)
             mount->content = text_format("%s%s", mount->content, certificates_in(certificate));
     }
 }

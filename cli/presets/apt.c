@@ -18,8 +18,8 @@ static const char *configured_path(const struct preset *preset, const char *opti
     const char *path = usual;
     for (size_t i = 0; i < lines.count; i++) {
         struct strings parts = text_split(lines.items[i], '"');
-        const char *rest = text_after(text_lower(parts.items[0] + strspn(parts.items[0], BLANKS)),
-                                      option);
+        const char *rest =
+            text_after(text_lower(parts.items[0] + strspn(parts.items[0], BLANKS)), option);
         if (rest && !rest[strspn(rest, BLANKS)] && parts.count > 2)
             path = parts.items[1];
     }
@@ -71,12 +71,14 @@ static const char *copy_sources(struct preset *preset, const char *path, bool ha
 
 static void follow_sources(struct preset *preset, const char *path, const char *guest_path)
 {
-    const char *text = copy_sources(preset, path, strcmp(strrchr(guest_path, '.'), ".sources") == 0);
+    const char *text =
+        copy_sources(preset, path, strcmp(strrchr(guest_path, '.'), ".sources") == 0);
     if (*text)
         preset_add_file(preset, guest_path, text);
     while ((text = strstr(text, MIRROR_LIST))) {
         text += strlen(MIRROR_LIST);
-        const char *list = path_absolute("/", text_format("%.*s", (int)strcspn(text, " \t\n"), text));
+        const char *list =
+            path_absolute("/", text_format("%.*s", (int)strcspn(text, " \t\n"), text));
         preset_add_file(preset, list, copy_sources(preset, list, false));
     }
 }

@@ -114,14 +114,14 @@ void follow_cargo(struct preset *preset)
             buffer_printf(&toml, "%s = \"%s\"\n", key, follow(preset, setting));
         else if (setting->value[0] == '{' &&
                  (text_after(key, "source") || text_after(key, "registries")))
-            log_notice("@cargo does not follow the inline table \"%s\" in %s; write it as [%s]", key,
-                       setting->source, key);
+            log_notice("@cargo does not follow the inline table \"%s\" in %s; write it as [%s]",
+                       key, setting->source, key);
     }
     if (!toml.length)
         return;
-    const char *guest_home =
-        chosen && chosen[0] == '/' ? route_of("/", chosen).end
-                                   : route_of(preset->plan->home, ".cargo").end;
+    const char *guest_home = chosen && chosen[0] == '/'
+                                 ? route_of("/", chosen).end
+                                 : route_of(preset->plan->home, ".cargo").end;
     set_variable(preset, "CARGO_HOME", guest_home);
     preset_add_file(preset, path_absolute(guest_home, "config.toml"), text_of(&toml));
 }

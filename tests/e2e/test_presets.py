@@ -135,7 +135,8 @@ class Presets(SandboxTest):
         self.write(
             apt / "parts/more.sources",
             "Types: deb\nURIs: http://off.example.test\nEnabled: no\n\n"
-            f"Types: deb\nURIs:https://b.example.test\n http://c.example.test mirror+file:{mirrors}\n",
+            "Types: deb\nURIs:https://b.example.test\n"
+            f" http://c.example.test mirror+file:{mirrors}\n",
         )
         self.write(apt / "parts/more.list.bak", "deb http://old.example.test/debian stable main\n")
         self.assert_follows(
