@@ -29,31 +29,42 @@ void jail_need(int64_t result, const char *what)
                              error_text(result));
 }
 
-/* Shows `fd`'s file as `path` in the new root. The working directory is /proc/self/fd. */
-static void bind_in_new_root(int fd, const char *path)
+/* Shows a socket in the new root, under the name that it has in /proc/self/fd, which is the working
+ * directory. */
+static void bind_in_new_root(int fd)
 {
-    char source[TARGET_BYTES];
     char target[TARGET_BYTES];
-    IGNORE(snprintf(source, sizeof(source), "%d", fd));
-    IGNORE(snprintf(target, sizeof(target), NEW_ROOT "%s", path));
+    IGNORE(snprintf(target, sizeof(target), NEW_ROOT "/%d", fd));
     jail_need(host_call(SYS_mknodat, AT_FDCWD, target, S_IFREG, 0), "make a mount point");
-    jail_need(host_call(SYS_mount, source, target, NULL, MS_BIND, NULL), "mount a file");
+    jail_need(host_call(SYS_mount, target + sizeof(NEW_ROOT), target, NULL, MS_BIND, NULL),
+              "mount a granted socket");
+}
+
+/* A mount would not do: a container's hosts file can be a mount of a deleted file, which cannot be
+ * mounted again. */
+static void copy_hosts_file(void)
+{
+    AUTO(fd) int from = (int)host_call(SYS_openat, AT_FDCWD, HOSTS_FILE, O_RDONLY);
+    if (from < 0)
+        return;
+    jail_need(host_call(SYS_mkdirat, AT_FDCWD, NEW_ROOT "/etc", S_IRWXU), "make a directory");
+    AUTO(fd)
+    int to = (int)host_call(SYS_openat, AT_FDCWD, NEW_ROOT HOSTS_FILE, O_WRONLY | O_CREAT, S_IRUSR);
+    jail_need(to, "make its hosts file");
+    char bytes[PAGE_BYTES];
+    for (int64_t got; (got = host_call(SYS_read, from, bytes, sizeof(bytes))) > 0;)
+        jail_need(host_call(SYS_write, to, bytes, got), "copy " HOSTS_FILE);
 }
 
 /* Moves into a root that holds only the hosts file and the granted sockets, if the host lets us
- * mount. The sockets keep their relative names. */
-static bool enter_new_root(int hosts)
+ * mount. */
+static bool enter_new_root(void)
 {
     if (host_call(SYS_mount, "none", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") < 0)
         return false;
-    jail_need(host_call(SYS_mkdirat, AT_FDCWD, NEW_ROOT "/etc", S_IRWXU), "make a directory");
-    if (hosts >= 0)
-        bind_in_new_root(hosts, HOSTS_FILE);
-    for (uint32_t i = 0; granted_fd(i) >= 0; i++) {
-        char path[TARGET_BYTES / 2];
-        IGNORE(snprintf(path, sizeof(path), "/%d", granted_fd(i)));
-        bind_in_new_root(granted_fd(i), path);
-    }
+    copy_hosts_file();
+    for (uint32_t i = 0; granted_fd(i) >= 0; i++)
+        bind_in_new_root(granted_fd(i));
     jail_need(host_call(SYS_chroot, NEW_ROOT), "change its root");
     jail_need(host_call(SYS_chdir, "/"), "change its directory");
     return true;
@@ -64,12 +75,12 @@ void jail_enter(bool in_namespaces)
     bool has_namespaces = in_namespaces && confine_unshare(CLONE_NEWNS) == 0;
     /* Only now: a file can be mounted only from the namespace that it was opened in. */
     granted_open();
-    AUTO(fd) int hosts = (int)host_call(SYS_openat, AT_FDCWD, HOSTS_FILE, O_PATH);
     jail_need(host_call(SYS_chdir, "/proc/self/fd"), "enter /proc/self/fd");
-    bool has_own_root = has_namespaces && enter_new_root(hosts);
+    bool has_own_root = has_namespaces && enter_new_root();
 
     jail_need(host_call(SYS_prctl, PR_SET_DUMPABLE, 0), "guard its memory");
     jail_need(confine_drop_privileges(), "drop its privileges");
+    AUTO(fd) int hosts = (int)host_call(SYS_openat, AT_FDCWD, HOSTS_FILE, O_PATH);
     struct confine_grant grant = {hosts, CONFINE_READ};
     if (!has_own_root || confine_landlock_abi() > 0)
         jail_need(confine_landlock_with_tcp(&grant, hosts >= 0), "enter its Landlock domain");
