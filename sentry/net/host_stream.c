@@ -2,6 +2,7 @@
  * poll or a transfer that would find nothing makes no host call. */
 #include "sentry/net/host_stream.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -10,6 +11,9 @@
 
 /* The most that one host call moves. It fits a mailbox. */
 #define CHUNK_BYTES (128 * KIB)
+/* What a socket that the host calls writable is sure to take, and what each send adds to it. */
+#define SURE_ROOM_BYTES (16 * KIB)
+#define SEND_OVERHEAD_BYTES KIB
 
 struct host_stream {
     struct socket *socket;
@@ -18,7 +22,8 @@ struct host_stream {
     struct watch watch;   /* its `fd` is -1 until egress has answered */
     struct timer settler; /* takes a failure that a guest's call met to the event loop */
     bool is_relayed, may_read, may_write;
-    bool stops_short; /* A short read does not show that the host has no more. */
+    int64_t sure_room; /* A send may fill the host's buffer without falling short. */
+    bool stops_short;  /* A short read does not show that the host has no more. */
     bool at_end, has_failed;
     bool has_gap; /* Bytes were lost for want of memory, so no later ones may be read. */
     int error;    /* the first, since the host reports each only once */
@@ -65,6 +70,17 @@ bool host_stream_may_write(const struct socket *socket)
     return socket->host->may_write;
 }
 
+bool host_stream_is_writable(struct socket *socket)
+{
+    struct host_stream *host = socket->host;
+    if (host->may_write && host->sure_room <= 0) {
+        struct pollfd question = {.fd = host->watch.fd, .events = POLLOUT};
+        host->may_write = host_call(SYS_ppoll, &question, 1, &(struct timespec){0}, NULL, 0) != 0;
+        host->sure_room = host->may_write ? SURE_ROOM_BYTES : 0;
+    }
+    return host->may_write;
+}
+
 void host_stream_read_ahead(struct socket *socket, size_t wanted)
 {
     struct host_stream *host = socket->host;
@@ -107,6 +123,7 @@ int64_t host_stream_write(struct socket *socket, struct guest_io *data)
         bytes = scratch;
     }
     int64_t count = host_send(host->watch.fd, bytes, length, NULL, 0, false);
+    host->sure_room = count < length ? 0 : host->sure_room - count - SEND_OVERHEAD_BYTES;
     if (count < length)
         host->may_write = false;
     if (count < 0 && count != -EAGAIN)
@@ -199,6 +216,7 @@ static int attach(struct host_stream *host, int fd)
 {
     host->watch.fd = fd;
     host->may_write = true;
+    host->sure_room = SURE_ROOM_BYTES;
     if (socket_option(host->socket, OPTION_KEEPALIVE) ||
         socket_option(host->socket, OPTION_TCP_USER_TIMEOUT))
         host_stream_option_changed(host->socket, OPTION_KEEPALIVE);

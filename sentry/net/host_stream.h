@@ -32,6 +32,8 @@ void host_stream_close(struct socket *socket, bool reset);
 /* Whether the host may hold bytes, and room for bytes. Each change to true wakes the socket. */
 bool host_stream_may_read(const struct socket *socket);
 bool host_stream_may_write(const struct socket *socket);
+/* For poll: whether a send is sure to take something. */
+bool host_stream_is_writable(struct socket *socket);
 /* Reads until the ring holds `wanted` bytes or the host has no more. */
 void host_stream_read_ahead(struct socket *socket, size_t wanted);
 /* With an empty ring: reads some bytes into `data` and returns the count, or else reads ahead. */

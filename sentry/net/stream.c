@@ -65,7 +65,7 @@ uint32_t stream_poll(struct socket *socket)
     if (bytes >= low_water(socket))
         events |= LINUX_POLL_READABLE;
     if (socket->host)
-        return events | (host_stream_may_write(socket) ? LINUX_POLL_WRITABLE : 0);
+        return events | (host_stream_is_writable(socket) ? LINUX_POLL_WRITABLE : 0);
     if (!socket->peer || is_writable(socket))
         return events | LINUX_POLL_WRITABLE;
     socket->peer->starved = true;

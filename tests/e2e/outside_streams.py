@@ -168,6 +168,20 @@ class StreamBehaviour:
             """,
         )
 
+    def test_writable_means_that_a_send_takes_something(self):
+        server = self.bound()
+        server.listen()
+        self.guest(
+            server,
+            """
+            for size in (100, 4096, 65536):
+                s = dial()
+                s.setblocking(False)
+                while select.select([], [s], [], 0)[1]:
+                    assert s.send(bytes(size))
+            """,
+        )
+
     def test_peek_and_queue_length(self):
         self.converse(
             echo,

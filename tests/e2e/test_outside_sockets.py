@@ -5,7 +5,7 @@ import select
 import socket
 
 from harness import GID, TIMEOUT, UID, SandboxTest, both_platforms
-from outside_streams import StreamBehaviour, read_all
+from outside_streams import StreamBehaviour, echo, read_all
 
 
 @both_platforms
