@@ -8,7 +8,6 @@ import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,7 +26,7 @@ CONNECTIONS = 10_000
 DESCRIPTORS = 3 * CONNECTIONS  # egress has two for each that it relays
 
 NGINX = """
-daemon off; master_process off; pid /dev/null;
+daemon off; master_process off; pid nginx.pid;
 events {{ worker_connections {connections}; }}
 http {{
     access_log off; sendfile on; keepalive_requests 100000000; keepalive_timeout 600;
@@ -158,10 +157,12 @@ def enter_own_network() -> None:
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(hard, DESCRIPTORS),) * 2)
     namespace.enter(ADDRESS)
-    with tempfile.NamedTemporaryFile("w") as hosts:
-        print(f"{LOOPBACK} localhost\n{ADDRESS} {NAME}", file=hosts, flush=True)
-        os.chmod(hosts.name, 0o644)
-        namespace.cover("/etc/hosts", Path(hosts.name))
+    # The file must keep its name while it is mounted, so it goes on a tmpfs that ends with us.
+    namespace.make_private("/dev/shm")
+    hosts = Path("/dev/shm/hosts")
+    hosts.write_text(f"{LOOPBACK} localhost\n{ADDRESS} {NAME}\n")
+    hosts.chmod(0o644)
+    namespace.cover("/etc/hosts", hosts)
 
 
 def prepare(stack: ExitStack) -> None:

@@ -125,6 +125,14 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def prepare_inputs(work: Path, build: Path) -> None:
+    programs = [build / "bench" / name for name in ("bench-micro", "bench-scale")]
+    for program in programs:
+        if not os.access(program, os.R_OK):
+            raise BenchError(f"uid {os.getuid()} cannot read {program}; build it, or use --build")
+    inputs.prepare(work, programs)
+
+
 def enter_directory(options: argparse.Namespace) -> Path:
     """Sets up the work directory and the environment that all contenders get."""
     base: Path = options.directory or Path(f"/var/tmp/stockade-bench-{os.getuid()}")
@@ -137,11 +145,11 @@ def enter_directory(options: argparse.Namespace) -> Path:
     os.environ.clear()
     os.environ.update(PATH=SEARCH_PATH, HOME=str(home), LANG="C.UTF-8")
 
-    programs = [options.build / "bench" / name for name in ("bench-micro", "bench-scale")]
-    for program in programs:
-        if not os.access(program, os.R_OK):
-            raise BenchError(f"uid {os.getuid()} cannot read {program}; build it, or use --build")
-    inputs.prepare(work, programs)
+    if "network" in options.modes:
+        work = base / "bench-network"  # It makes its own few inputs.
+        work.mkdir(exist_ok=True)
+    else:
+        prepare_inputs(work, options.build)
     os.chdir(work)
     return work
 

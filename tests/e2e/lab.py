@@ -197,7 +197,8 @@ class Lab:
             "resolv.conf": f"nameserver {RESOLVER}\n",
             "hosts": f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n",
             "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-            "passwd": f"root:x:0:0::/root:/bin/sh\ntester:x:{UID}:{GID}::{self.root}:/bin/sh\n",
+            "passwd": f"tester:x:{UID}:{GID}::{self.root}:/bin/sh\n"
+            + Path("/etc/passwd").read_text(),
         }
         for name, text in files.items():
             namespace.cover(f"/etc/{name}", self.write(name, text))

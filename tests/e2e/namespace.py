@@ -30,6 +30,11 @@ def cover(target: str, source: Path) -> None:
         mount(source, target, MS_BIND)
 
 
+def make_private(directory: str) -> None:
+    """Likewise covers a directory with an empty one."""
+    check(libc.mount(b"none", directory.encode(), b"tmpfs", 0, None), f"mount {directory}")
+
+
 def add_address(label: str, address: str) -> None:
     if ":" in address:
         packed = socket.inet_pton(socket.AF_INET6, address)
