@@ -31,6 +31,12 @@ void host_random(void *bytes, size_t length)
     }
 }
 
+int64_t host_pwrite(int fd, const void *bytes, size_t length, int64_t offset)
+{
+    struct iovec vector = {.iov_base = (void *)bytes, .iov_len = length};
+    return offset < 0 ? -EINVAL : host_call(SYS_pwritev2, fd, &vector, 1, offset, 0, 0);
+}
+
 int64_t host_send(int socket, const void *bytes, size_t length, const int *fds, size_t fd_count,
                   bool wait)
 {

@@ -38,6 +38,9 @@ int64_t host_monotonic_ns(void);
 /* Fills `bytes` from the host's generator. */
 void host_random(void *bytes, size_t length);
 
+/* pwrite, by a call that the sentry's filter needs anyway. */
+MUST_CHECK int64_t host_pwrite(int fd, const void *bytes, size_t length, int64_t offset);
+
 #define HOST_MESSAGE_FDS_MAX 64
 /* One message with `fd_count` descriptors, which stay the caller's. Sends with MSG_NOSIGNAL, and
  * MSG_DONTWAIT unless `wait`. Returns the length. */

@@ -227,10 +227,10 @@ int guest_io_copy_in(struct guest_io *io, void *dst, size_t length)
     return guest_io_get(io, dst, length) == (int64_t)length ? 0 : -EFAULT;
 }
 
-static int64_t host_transfer(int call, int fd, const void *bytes, size_t length, int64_t offset)
+static int64_t pread_unlocked(int fd, void *bytes, size_t length, int64_t offset)
 {
     struct fiber *fiber = kernel_unlock();
-    int64_t moved = host_call(call, fd, bytes, length, offset);
+    int64_t moved = host_call(SYS_pread64, fd, bytes, length, offset);
     kernel_relock(fiber);
     return moved;
 }
@@ -242,12 +242,12 @@ static int64_t pread_chunk(struct guest_io *io, int fd, size_t *length, int64_t 
     void *room = io->task ? stage(io->task, io->at, part) : (void *)io->at;
     if (room) {
         *length = part;
-        int64_t got = host_transfer(SYS_pread64, fd, room, part, offset);
+        int64_t got = pread_unlocked(fd, room, part, offset);
         guest_io_commit(io, (size_t)MAX(got, 0));
         return got;
     }
     AUTO(mem) void *bounce = mem_alloc(*length);
-    int64_t got = bounce ? host_transfer(SYS_pread64, fd, bounce, *length, offset) : -ENOMEM;
+    int64_t got = bounce ? pread_unlocked(fd, bounce, *length, offset) : -ENOMEM;
     return got <= 0 ? got : guest_io_put(io, bounce, (size_t)got);
 }
 
@@ -266,7 +266,9 @@ static int64_t pwrite_chunk(struct guest_io *io, int fd, size_t *length, int64_t
             return got;
         part = (size_t)got;
     }
-    int64_t written = host_transfer(SYS_pwrite64, fd, bytes, part, offset);
+    struct fiber *fiber = kernel_unlock();
+    int64_t written = host_pwrite(fd, bytes, part, offset);
+    kernel_relock(fiber);
     guest_io_skip(io, (size_t)MAX(written, 0));
     return written;
 }

@@ -107,8 +107,7 @@ static int64_t host_file_seek(struct task *task, struct file *file, int64_t offs
 static int map_copy(const struct host_bytes *bytes, struct file_mapping *mapping)
 {
     AUTO(fd) int fd = gofer_make_memory();
-    if (fd < 0 ||
-        host_call(SYS_pwrite64, fd, bytes->data, bytes->length, 0) != (int64_t)bytes->length)
+    if (fd < 0 || host_pwrite(fd, bytes->data, bytes->length, 0) != (int64_t)bytes->length)
         return -ENOMEM;
     mapping->host = host_fd_new(fd_take(&fd));
     return mapping->host ? 0 : -ENOMEM;

@@ -257,8 +257,8 @@ const struct tmp_store tmp_heap_store = {
 static bool export_run(const struct chunk *chunk, size_t from, size_t to, int fd)
 {
     size_t stored = MIN(MAX(chunk->length, from), to);
-    if (stored > from && host_call(SYS_pwrite64, fd, chunk->bytes + from, stored - from,
-                                   chunk->start + from) != (int64_t)(stored - from))
+    if (stored > from && host_pwrite(fd, chunk->bytes + from, stored - from, chunk->start + from) !=
+                             (int64_t)(stored - from))
         return false;
     return ALIGN_UP(stored, PAGE_BYTES) == to ||
            host_call(SYS_fallocate, fd, LINUX_FALLOC_FL_KEEP_SIZE, chunk->start + stored,
