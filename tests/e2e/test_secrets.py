@@ -7,6 +7,7 @@ import hashlib
 import http.server
 import json
 import os
+import re
 import secrets
 import unittest
 from pathlib import Path
@@ -18,6 +19,7 @@ from lab_services import git_repository
 OPTIONS = ("--allow", "allowed.test", "--allow", "other.test", "--secret", "TOKEN@allowed.test")
 CURL = 'curl -sS -H "Authorization: Bearer $TOKEN"'
 ECHO = "https://allowed.test/echo"
+PAGE = 4096
 
 
 class Service(http.server.BaseHTTPRequestHandler):
@@ -66,19 +68,30 @@ class Service(http.server.BaseHTTPRequestHandler):
         pass
 
 
+def touched_ranges(pid):
+    """The runs of pages that a process has in memory. Reading the others would allocate them."""
+    with Path(f"/proc/{pid}/pagemap").open("rb", buffering=0) as pagemap:
+        pattern = r"^(\w+)-(\w+) .*?^Rss: +(\d+)"
+        smaps = Path(f"/proc/{pid}/smaps").read_text()
+        for start, end, resident_kib in re.findall(pattern, smaps, re.M | re.S):
+            page, last, left = int(start, 16) // PAGE, int(end, 16) // PAGE, int(resident_kib) // 4
+            while left > 0 and page < last:
+                count = min(last - page, 1 << 16)
+                top_bytes = os.pread(pagemap.fileno(), count * 8, page * 8)[7::8]
+                for run in re.finditer(rb"[\x80-\xff]+", top_bytes):
+                    yield (page + run.start()) * PAGE, len(run[0]) * PAGE
+                    left -= len(run[0])
+                page += count
+
+
 def memory_holds(pid, *texts):
-    """Those of `texts` that are in the process's memory, of the pages that it has touched."""
+    """Those of `texts` that are in the memory of a process."""
     found = set()
     with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
-        for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
-            first, second, *_ = line.split() + [""]
-            if not first.endswith(":"):
-                start, end = (int(bound, 16) for bound in first.split("-"))
-            elif first == "Rss:" and int(second):
-                for at in range(start, end, 1 << 24):
-                    with contextlib.suppress(OSError, OverflowError):
-                        data = os.pread(memory.fileno(), min(end - at, (1 << 24) + 4096), at)
-                        found.update(text for text in texts if text.encode() in data)
+        for start, length in touched_ranges(pid):
+            with contextlib.suppress(OSError):  # such as the kernel's own pages
+                data = os.pread(memory.fileno(), length, start)
+                found.update(text for text in texts if text.encode() in data)
     return found
 
 
@@ -141,10 +154,11 @@ class Secrets(LabTest):
         self.assert_swapped(self.python(program, *OPTIONS))
 
     def test_python_requests(self):
-        if self.native("python3", "-c", "import requests").returncode:
-            self.skipTest("not installed: requests")
+        if self.native("python3", "-c", "import pip").returncode:
+            self.skipTest("not installed: pip, which carries a copy of requests")
         program = f"""if True:
-            import os, requests
+            import os
+            from pip._vendor import requests
             headers = {{"Authorization": "Bearer " + os.environ["TOKEN"]}}
             print(requests.get("{ECHO}", headers=headers).text)
         """
@@ -234,7 +248,7 @@ class Secrets(LabTest):
         self.assert_curl_refused(f"{headers} -d x {ECHO}", "ambiguous framing")
 
     def test_a_server_that_the_host_does_not_trust_gets_nothing(self):
-        script = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=else -keyout /dev/null"
+        script = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=else -keyout else.key"
         bundle = self.write(self.home / "else.pem", self.lab.shell(script))
         self.env["SSL_CERT_FILE"] = str(bundle)
         self.assert_curl_refused(f"--insecure {ECHO}", "certificate is not trusted")
@@ -251,3 +265,4 @@ class Secrets(LabTest):
                 held.setdefault(name, set()).update(memory_holds(pid, self.token, placeholder))
         self.assertEqual([name for name in held if self.token in held[name]], ["stockade-egress"])
         self.assertEqual(held["stockade-sentry"], {placeholder})
+        self.assertEqual(held["stockade-stub"], {placeholder})
