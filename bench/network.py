@@ -77,7 +77,9 @@ def output_of(command: list[str]) -> str:
 
 def answers(port: int) -> bool:
     try:
-        with socket.create_connection((LOOPBACK, port)) as client:
+        # Not create_connection, whose codec may be out of reach once root is dropped.
+        with socket.socket() as client:
+            client.connect((LOOPBACK, port))
             client.sendall(b"HEAD /page HTTP/1.0\r\n\r\n")
             return client.recv(1024).startswith(b"HTTP/1.1 200")
     except ConnectionError:

@@ -82,7 +82,7 @@ static bool add_record(struct call *call, struct gofer_record record, const stru
     char *space = reply_space(call, &room);
     size_t text_at = sizeof(record) + (attr ? sizeof(*attr) : 0);
     size_t text_length = strlen(text);
-    size_t byte_count = bytes ? (size_t)attr->size : 0;
+    size_t byte_count = attr && bytes ? (size_t)attr->size : 0;
     record.length = (uint32_t)ALIGN_UP(text_at + text_length + 1 + byte_count, sizeof(uint64_t));
     record.has_bytes = bytes != NULL;
     record.has_attr = attr != NULL;

@@ -40,9 +40,11 @@ const char *egress_socket_path(uint32_t index)
     return hello && index < hello->socket_count ? hello->socket_paths[index] : NULL;
 }
 
+static bool has_gone;
+
 static void await_channel(void)
 {
-    int err = watch_arm(&channel_watch, POLLIN | (outbox_length ? POLLOUT : 0));
+    int err = has_gone ? 0 : watch_arm(&channel_watch, POLLIN | (outbox_length ? POLLOUT : 0));
     if (err < 0)
         log_fatal("cannot listen to egress: %s", error_text(err));
 }
@@ -137,7 +139,9 @@ static bool hear_one(void)
     if (length == -EMFILE)
         message.error = ENFILE; /* The sentry's own table is full, not the guest's. */
     else if (length != sizeof(message))
-        log_fatal("egress has gone; ending the sandbox");
+        has_gone = true; /* The supervisor ends the sandbox, and it knows why. */
+    if (has_gone)
+        return false;
     dispatch(&message, count ? fd : -1);
     return true;
 }
