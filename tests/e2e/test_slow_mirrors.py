@@ -52,6 +52,8 @@ class Mirrors(LabTest):
         )
         self.write("Cargo.toml", manifest.format("app") + '[dependencies]\ndemo = "1"\n')
         self.write("src/lib.rs", "")
-        script = "cargo fetch; cat ~/.cargo/registry/src/*/demo-1.0.0/src/lib.rs"
+        # Sparse registries are unstable before Cargo 1.68.
+        self.write(".cargo/config.toml", "[unstable]\nsparse-registry = true\n")
+        script = "RUSTC_BOOTSTRAP=1 cargo fetch; cat ~/.cargo/registry/src/*/demo-1.0.0/src/lib.rs"
         self.assertEqual(self.sh(script, "--allow", "@cargo", timeout=PATIENCE), "// ok\n")
         self.assertEqual(self.names_asked(), {"allowed.test"})
