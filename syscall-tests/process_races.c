@@ -13,10 +13,21 @@
 static struct channel channel;
 static atomic_int handled;
 
+/* Linux refuses a new thread while another thread of the process is in execve. */
+static pthread_t start_despite_exec(void *(*body)(void *))
+{
+    pthread_t thread;
+    int err = EAGAIN;
+    while (err == EAGAIN)
+        err = pthread_create(&thread, NULL, body, NULL);
+    CHECK(err == 0);
+    return thread;
+}
+
 static void start_threads(void *(*body)(void *))
 {
     for (int i = 0; i < THREADS; i++)
-        start_thread(body, NULL);
+        start_despite_exec(body);
 }
 
 static void *do_nothing(void *unused)
@@ -27,7 +38,7 @@ static void *do_nothing(void *unused)
 static void *churn_threads(__attribute__((unused)) void *unused)
 {
     for (;;)
-        CHECK(pthread_join(start_thread(do_nothing, NULL), NULL) == 0);
+        CHECK(pthread_join(start_despite_exec(do_nothing), NULL) == 0);
 }
 
 static void churn(void)
