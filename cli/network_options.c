@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "cli/options.h"
+#include "cli/flag_values.h"
 #include "cli/units.h"
 #include "egress/config.h"
 #include "egress/protocol.h"
@@ -11,40 +11,50 @@
 #define PUBLISH_ADDRESS "127.0.0.1"
 #define VARIABLE_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-struct rule rule_of(const char *text, const char *origin)
+const char *rule_check(const char *text, const char *origin, struct rule *rule)
 {
     if (strstr(text, "://")) /* Not repeated, as it may hold a password. */
-        FAIL("bad rule for %s: it is a URL; give only its host, as in example.com:443", origin);
+        return text_format(
+            "bad rule for %s: it is a URL; give only its host, as in example.com:443", origin);
+    const char *problem = rule_parse(text, rule);
+    return problem ? text_format("bad rule \"%s\" for %s: %s", text, origin, problem) : NULL;
+}
+
+struct rule rule_of(const char *text, const char *origin)
+{
     struct rule rule;
-    const char *problem = rule_parse(text, &rule);
+    const char *problem = rule_check(text, origin, &rule);
     if (problem)
-        FAIL("bad rule \"%s\" for %s: %s", text, origin, problem);
+        FAIL("%s", problem);
     return rule;
 }
 
-void take_network(struct options *options, const char *value)
+const char *take_network(struct options *options, const char *value)
 {
     enum network_mode mode = NETWORK_NONE;
     if (!network_mode_parse(value, &mode))
-        bad_value("--network", value, "none, public or host");
+        return bad_value("--network", value, "none, public or host");
     options->network.mode = mode == NETWORK_NONE ? NULL : value;
+    options->network.is_closed = mode == NETWORK_NONE;
+    return NULL;
 }
 
-static void add_rule(struct strings *rules, const char *flag, const char *value)
+static const char *add_rule(struct strings *rules, const char *flag, const char *value)
 {
-    if (value[0] != '@')
-        rule_of(value, flag);
+    struct rule rule;
+    const char *problem = value[0] == '@' ? NULL : rule_check(value, flag, &rule);
     strings_add_once(rules, value);
+    return problem;
 }
 
-void take_allow(struct options *options, const char *value)
+const char *take_allow(struct options *options, const char *value)
 {
-    add_rule(&options->network.allow, "--allow", value);
+    return add_rule(&options->network.allow, "--allow", value);
 }
 
-void take_deny(struct options *options, const char *value)
+const char *take_deny(struct options *options, const char *value)
 {
-    add_rule(&options->network.deny, "--deny", value);
+    return add_rule(&options->network.deny, "--deny", value);
 }
 
 /* Cuts the port after the last colon off `*text`, which becomes NULL if there is no colon. */
@@ -74,30 +84,35 @@ static const char *parse_listen_address(const char *text)
                                                                                        : NULL;
 }
 
-void take_publish(struct options *options, const char *value)
+const char *take_publish(struct options *options, const char *value)
 {
     char *rest = text_format("%s", value);
     char *protocol = strchr(rest, '/');
     if (protocol && strcmp(protocol, "/tcp") != 0)
-        bad_value("-p", value, "a TCP port; no other kind can be published");
+        return bad_value("-p", value, "a TCP port; no other kind can be published");
     if (protocol)
         *protocol = '\0';
     struct published_port port = {0};
     if (cut_port(&rest, &port.guest_port) && cut_port(&rest, &port.host_port))
         port.address = rest ? parse_listen_address(rest) : PUBLISH_ADDRESS;
     if (!port.address)
-        bad_value("-p", value,
-                  "[ADDR:]HOSTPORT:GUESTPORT, such as 8080:80, 0.0.0.0:8080:80 or [::1]:8080:80");
+        return bad_value(
+            "-p", value,
+            "[ADDR:]HOSTPORT:GUESTPORT, such as 8080:80, 0.0.0.0:8080:80 or [::1]:8080:80");
     if (options->network.port_count == EGRESS_PUBLISHED_MAX)
-        FAIL("cannot publish more than %d ports; give -p less often", EGRESS_PUBLISHED_MAX);
+        return text_format("cannot publish more than %d ports; give -p less often",
+                           EGRESS_PUBLISHED_MAX);
     APPEND(options->network.ports, options->network.port_count, port);
+    return NULL;
 }
 
-void take_socket(struct options *options, const char *value)
+const char *take_socket(struct options *options, const char *value)
 {
     strings_add_once(&options->network.sockets, value);
     if (options->network.sockets.count > EGRESS_SOCKETS_MAX)
-        FAIL("cannot grant more than %d sockets; give --socket less often", EGRESS_SOCKETS_MAX);
+        return text_format("cannot grant more than %d sockets; give --socket less often",
+                           EGRESS_SOCKETS_MAX);
+    return NULL;
 }
 
 static struct secret_option *secret_named(struct network_options *network, const char *name)
@@ -111,22 +126,52 @@ static struct secret_option *secret_named(struct network_options *network, const
 }
 
 /* No message repeats the name, where the user may have typed the secret itself. */
-void take_secret(struct options *options, const char *value)
+const char *take_secret(struct options *options, const char *value)
 {
     size_t length = strspn(value, VARIABLE_LETTERS);
     if (!length || value[length] != '@')
-        FAIL("bad value for --secret: expected NAME@HOST[,HOST], where NAME is a variable's name "
-             "and not its value, as in API_KEY@api.example.com");
+        return text_format(
+            "bad value for --secret: expected NAME@HOST[,HOST], where NAME is a variable's name "
+            "and not its value, as in API_KEY@api.example.com");
     struct secret_option *secret =
         secret_named(&options->network, text_format("%.*s", (int)length, value));
     struct strings hosts = text_split(value + length + 1, ',');
     for (size_t i = 0; i < hosts.count; i++) {
-        struct rule rule = rule_of(hosts.items[i], "--secret");
+        struct rule rule;
+        const char *problem = rule_check(hosts.items[i], "--secret", &rule);
+        if (problem)
+            return problem;
         if (rule.port || (rule.kind != RULE_NAME && rule.kind != RULE_WILDCARD))
-            FAIL("bad host \"%s\" for --secret: expected a name or *.name with no port; open a "
-                 "port other than 443 with --allow",
-                 hosts.items[i]);
+            return text_format(
+                "bad host \"%s\" for --secret: expected a name or *.name with no port; open a "
+                "port other than 443 with --allow",
+                hosts.items[i]);
         strings_add_once(&secret->hosts,
                          text_format("%s%s", rule.kind == RULE_WILDCARD ? "*." : "", rule.name));
+    }
+    return NULL;
+}
+
+void give_network(const struct options *options, struct strings *values)
+{
+    if (options->network.mode || options->network.is_closed)
+        strings_add(values, options->network.mode ? options->network.mode : "none");
+}
+
+void give_publish(const struct options *options, struct strings *values)
+{
+    for (size_t i = 0; i < options->network.port_count; i++) {
+        const struct published_port *port = &options->network.ports[i];
+        const char *address =
+            strchr(port->address, ':') ? text_format("[%s]", port->address) : port->address;
+        strings_add(values, text_format("%s:%d:%d", address, port->host_port, port->guest_port));
+    }
+}
+
+void give_secret(const struct options *options, struct strings *values)
+{
+    for (size_t i = 0; i < options->network.secret_count; i++) {
+        const struct secret_option *secret = &options->network.secrets[i];
+        strings_add(values, text_format("%s@%s", secret->name, text_join(&secret->hosts, ",")));
     }
 }

@@ -1,4 +1,4 @@
-/* The network options of `stockade run`, checked for form. A bad value ends the process. */
+/* The network options, checked for form. */
 #pragma once
 
 #include "cli/text.h"
@@ -16,6 +16,7 @@ struct secret_option {
 
 struct network_options {
     const char *mode;           /* NULL for none */
+    bool is_closed;             /* none was asked for in so many words */
     struct strings allow, deny; /* rules and @presets */
     struct strings sockets;
     struct published_port *ports;
@@ -24,13 +25,7 @@ struct network_options {
     size_t secret_count;
 };
 
-/* `origin` is the flag or the preset that gave the rule. */
+/* Returns NULL, or what is wrong. `origin` is the flag or the preset that gave the rule. */
+MUST_CHECK const char *rule_check(const char *text, const char *origin, struct rule *rule);
+/* The same, but a bad rule ends the process. */
 struct rule rule_of(const char *text, const char *origin);
-
-struct options;
-void take_network(struct options *options, const char *value);
-void take_allow(struct options *options, const char *value);
-void take_deny(struct options *options, const char *value);
-void take_publish(struct options *options, const char *value);
-void take_socket(struct options *options, const char *value);
-void take_secret(struct options *options, const char *value);

@@ -112,7 +112,7 @@ int command_policy(const char *const *words)
 {
     static struct options options;
     static struct policy policy;
-    options_parse(words, &options);
+    options_parse_for(FOR_POLICY, words, &options);
     if (options.help) {
         print_help();
         return 0;

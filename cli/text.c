@@ -11,6 +11,7 @@
 #include "base/host.h"
 
 #define ARRAY_FIRST_CAPACITY 16
+#define NEAREST_BYTES_MAX 64
 #define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static _Noreturn void out_of_memory(void)
@@ -36,13 +37,28 @@ void strings_add(struct strings *strings, const char *item)
     strings->items[strings->count] = NULL;
 }
 
-void strings_add_once(struct strings *strings, const char *item)
+bool strings_has(const struct strings *strings, const char *item)
 {
     for (size_t i = 0; i < strings->count; i++) {
         if (strcmp(strings->items[i], item) == 0)
-            return;
+            return true;
     }
-    strings_add(strings, item);
+    return false;
+}
+
+void strings_add_once(struct strings *strings, const char *item)
+{
+    if (!strings_has(strings, item))
+        strings_add(strings, item);
+}
+
+void strings_remove(struct strings *strings, const char *item)
+{
+    for (size_t i = strings->count; i-- > 0;) {
+        if (strcmp(strings->items[i], item) == 0)
+            memmove(&strings->items[i], &strings->items[i + 1],
+                    (strings->count-- - i) * sizeof(*strings->items));
+    }
 }
 
 char *text_format(const char *format, ...)
@@ -76,6 +92,46 @@ struct strings text_split(const char *text, char separator)
     for (char *rest = text_format("%s", text); rest;)
         strings_add(&parts, strsep(&rest, (char[]){separator, '\0'}));
     return parts;
+}
+
+const char *text_join(const struct strings *parts, const char *separator)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < parts->count; i++)
+        buffer_printf(&text, "%s%s", i ? separator : "", parts->items[i]);
+    return text_of(&text);
+}
+
+/* Levenshtein's distance, whatever the case, of the first NEAREST_BYTES_MAX bytes. */
+static size_t count_edits(const char *from, const char *to)
+{
+    size_t row[NEAREST_BYTES_MAX + 1];
+    size_t length = strnlen(to, NEAREST_BYTES_MAX);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; i < NEAREST_BYTES_MAX && from[i]; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < length; j++) {
+            size_t replaced = diagonal + (strncasecmp(&from[i], &to[j], 1) != 0);
+            size_t moved = MIN(row[j], row[j + 1]) + 1;
+            diagonal = row[j + 1];
+            row[j + 1] = MIN(replaced, moved);
+        }
+    }
+    return row[length];
+}
+
+const char *text_nearest(const char *text, const struct strings *choices, size_t edits)
+{
+    const char *nearest = NULL;
+    for (size_t i = choices->count; i-- > 0;) {
+        size_t count = count_edits(text, choices->items[i]);
+        if (count <= edits) {
+            edits = count;
+            nearest = choices->items[i];
+        }
+    }
+    return nearest;
 }
 
 struct strings text_lines(const char *text)
@@ -144,6 +200,16 @@ const char *path_absolute(const char *base, const char *path)
     text[0] = '/';
     text[MAX(end, 1)] = '\0';
     return text;
+}
+
+const char *path_from_here(const char *path)
+{
+    if (path[0] == '/')
+        return path;
+    const char *here = getcwd(NULL, 0);
+    if (!here)
+        FAIL("cannot find \"%s\": the current directory is gone; give an absolute path", path);
+    return strstr(path, "..") ? text_format("%s/%s", here, path) : path_absolute(here, path);
 }
 
 const char *path_parent(const char *path)

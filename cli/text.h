@@ -25,6 +25,8 @@ struct strings {
     size_t count;
 };
 void strings_add(struct strings *strings, const char *item);
+bool strings_has(const struct strings *strings, const char *item);
+void strings_remove(struct strings *strings, const char *item);
 /* Adds `item` unless it is there already. */
 void strings_add_once(struct strings *strings, const char *item);
 
@@ -35,6 +37,9 @@ const char *text_of(const struct buffer *buffer);
 const char *text_after(const char *text, const char *prefix);
 /* Cuts `text` at each separator, keeping empty parts. */
 struct strings text_split(const char *text, char separator);
+const char *text_join(const struct strings *parts, const char *separator);
+/* The choice that is the fewest edits from `text`, and at most `edits`; or NULL. */
+const char *text_nearest(const char *text, const struct strings *choices, size_t edits);
 /* Cuts `text` at each LF, CR or CRLF, and drops a byte order mark. */
 struct strings text_lines(const char *text);
 char *text_lower(const char *text);
@@ -46,7 +51,9 @@ char *text_read_file(const char *path);
 
 /* `path` made absolute from `base`, without ".", ".." and extra slashes. Looks at no file. */
 const char *path_absolute(const char *base, const char *path);
-/* The parent of a path in that form; "/" is its own. */
+/* An absolute path to the same file as `path`. It keeps "..", which may follow a link. */
+const char *path_from_here(const char *path);
+/* The parent of a path in path_absolute's form; "/" is its own. */
 const char *path_parent(const char *path);
 /* Whether `path` is `ancestor` or lies beneath it. */
 bool path_within(const char *path, const char *ancestor);

@@ -6,6 +6,11 @@
 
 #define BLANKS " \t"
 
+const char *variable_name(const char *variable)
+{
+    return text_format("%.*s", (int)strcspn(variable, "="), variable);
+}
+
 bool variables_add(struct strings *variables, const char *text)
 {
     size_t name_length = strcspn(text, "=");

@@ -3,6 +3,8 @@
 
 #include "cli/text.h"
 
+/* The NAME of NAME or NAME=VALUE. */
+const char *variable_name(const char *variable);
 /* Adds NAME=VALUE to `variables`. A bare name passes the user's own value on, if there is one.
  * False if `text` has neither form. */
 MUST_CHECK bool variables_add(struct strings *variables, const char *text);
