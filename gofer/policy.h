@@ -25,6 +25,8 @@
 /* A relative pattern. If a tree is followed by any, it shows only what they match, all that is
  * below that, and the directories on the way. */
 #define GOFER_ONLY "only"
+/* A relative pattern after a tree. What it matches is protected in that tree, and in no other. */
+#define GOFER_PROTECT_GLOB "protect-glob"
 
 /* Rules for all trees, in any position. They cover all that is below what they name, whole trees
  * too, and it need not exist: then it cannot be made. Its ancestors cannot be renamed, removed or

@@ -62,6 +62,12 @@ static bool is_tree(char *const *pair)
     return is_word(pair, GOFER_READ) || is_word(pair, GOFER_SYSTEM) || is_word(pair, GOFER_WRITE);
 }
 
+/* Whether it speaks of the tree before it. */
+static bool is_tree_pattern(char *const *pair)
+{
+    return is_word(pair, GOFER_ONLY) || is_word(pair, GOFER_PROTECT_GLOB);
+}
+
 static void add_rule(struct rule_state *state, enum rule_kind kind, const char *pattern, bool glob)
 {
     int err = rules_add(state, kind, pattern, glob);
@@ -105,13 +111,13 @@ static struct rule_state parse_rules(void)
 {
     struct rule_state state = {0};
     for (char **pair = policy; *pair; pair += 2) {
-        if (!pair[1] || (pair[1][0] == '/') == is_word(pair, GOFER_ONLY))
+        if (!pair[1] || (pair[1][0] == '/') == is_tree_pattern(pair))
             start_failed(-1, "the gofer's \"%s\" lacks the right kind of path", pair[0]);
         if (is_word(pair, GOFER_HIDE) || is_word(pair, GOFER_HIDE_GLOB))
             add_rule(&state, RULE_HIDE, pair[1], is_word(pair, GOFER_HIDE_GLOB));
         else if (is_word(pair, GOFER_PROTECT))
             add_rule(&state, RULE_PROTECT, pair[1], false);
-        else if (!is_tree(pair) && !(is_word(pair, GOFER_ONLY) && pair != policy))
+        else if (!is_tree(pair) && !(is_tree_pattern(pair) && pair != policy))
             start_failed(-1, "the gofer does not know \"%s\" there", pair[0]);
     }
     return state;
@@ -124,8 +130,9 @@ void trees_parse(char **arguments)
     for (char **pair = policy; *pair; pair += 2) {
         if (is_tree(pair))
             add_tree(pair, &host_root);
-        else if (is_word(pair, GOFER_ONLY) && tree_count)
-            add_rule(&trees[tree_count - 1]->root.rules, RULE_ALLOW, pair[1], true);
+        else if (is_tree_pattern(pair) && tree_count)
+            add_rule(&trees[tree_count - 1]->root.rules,
+                     is_word(pair, GOFER_ONLY) ? RULE_ALLOW : RULE_PROTECT, pair[1], true);
     }
     for (uint32_t i = 0; i < tree_count; i++) {
         struct rule_state *rules = &trees[i]->root.rules;

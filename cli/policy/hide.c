@@ -6,7 +6,7 @@
 
 #define WILDCARDS "*?["
 
-static const char *escape_wildcards(const char *path)
+const char *escape_wildcards(const char *path)
 {
     struct buffer text = {0};
     for (; *path; path++)

@@ -9,12 +9,13 @@
 /* One entry of the guest's tree. */
 struct place {
     struct mount_config mount;
-    const char *host;    /* of a host tree: the real path */
-    const char *flag;    /* that asked for it; NULL in the default policy */
-    struct strings only; /* the patterns that a host tree is limited to, if any */
-    bool is_system;      /* shows only what every user may read */
-    bool is_essential;   /* stays when the user shows a tree around it */
-    bool fills_gap;      /* a made entry that is left out where a host tree is shown */
+    const char *host;               /* of a host tree: the real path */
+    const char *flag;               /* that asked for it; NULL in the default policy */
+    struct strings only;            /* the patterns that a host tree is limited to, if any */
+    struct strings protected_globs; /* relative to a host tree */
+    bool is_system;                 /* shows only what every user may read */
+    bool is_essential;              /* stays when the user shows a tree around it */
+    bool fills_gap;                 /* a made entry that is left out where a host tree is shown */
 };
 
 struct plan {
@@ -67,6 +68,9 @@ const char *plan_project_link(const struct plan *plan, const struct route *route
  * `writes` there, anywhere. */
 void plan_check_named(const struct plan *plan, const char *path, const char *flag, bool writes);
 
+/* hide.c: a pattern that matches only `path`. */
+const char *escape_wildcards(const char *path);
+
 /* The parts of the default policy, in order. */
 void plan_identity(struct plan *plan);
 void plan_find_work_tree(struct plan *plan);
@@ -88,7 +92,8 @@ void plan_secrets(struct plan *plan, struct strings *given);
 void plan_check_secrets(const struct plan *plan);
 
 /* Once the user's mounts are in: */
+void plan_git_directory(struct plan *plan);
 void plan_sockets(struct plan *plan);
 void plan_hide(struct plan *plan, struct strings *gofer_words);
-void plan_protect_git(const struct plan *plan, struct strings *gofer_words);
+void plan_protect_git(struct plan *plan, struct strings *gofer_words);
 void plan_environment(struct plan *plan);

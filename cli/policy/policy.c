@@ -99,6 +99,10 @@ static uint32_t add_tree(const struct place *place, struct policy *policy)
         strings_add(words, GOFER_ONLY);
         strings_add(words, place->only.items[i]);
     }
+    for (size_t i = 0; i < place->protected_globs.count; i++) {
+        strings_add(words, GOFER_PROTECT_GLOB);
+        strings_add(words, place->protected_globs.items[i]);
+    }
     size_t count = policy->tree_paths.count;
     APPEND(policy->tree_patterns, count, place->only);
     strings_add(&policy->tree_flags, place->flag);
@@ -167,6 +171,7 @@ void policy_make(const struct options *options, struct policy *policy)
     plan_network(&plan);
     for (size_t i = 0; i < options->mount_count; i++)
         add_user_mount(&plan, &options->mounts[i]);
+    plan_git_directory(&plan);
     plan_sockets(&plan);
     plan_hide(&plan, &policy->gofer_words);
     plan_protect_git(&plan, &policy->gofer_words);

@@ -1,10 +1,11 @@
-/* The project, and the parts of a git repository through which a guest could run code on the host.
+/* The project, and the files in it through which a guest could run code on the host.
  */
-#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "cli/policy/plan.h"
+#include "cli/review/host_runs.h"
+#include "cli/review/repository.h"
 #include "gofer/policy.h"
 
 /* The git work tree around the current directory, else that directory. A ".git" that a stranger
@@ -54,6 +55,24 @@ void plan_project(struct plan *plan)
     }
 }
 
+void plan_git_directory(struct plan *plan)
+{
+    const char *top = plan->work_tree;
+    const struct place *holder = top ? plan_holder(plan, top) : NULL;
+    if (!holder || !plan_shows(plan, top) || (!holder->flag && !holder->mount.is_project))
+        return;
+    struct repository repository = repository_at(top);
+    if (!repository.own || plan_shows(plan, repository.common))
+        return;
+    enum mount_kind kind = holder->mount.kind;
+    if (repository_is_genuine(&repository) && !plan_exposes_home(plan, repository.common))
+        plan_show(plan, repository.common, repository.common, NULL)->mount.kind = kind;
+    else
+        log_notice("the git directory \"%s\" is not shown, because it does not name this project "
+                   "as its work tree; if you trust it, show it with %s",
+                   repository.common, kind == MOUNT_HOST_WRITE ? "--write" : "--cow");
+}
+
 /* Whether a writable tree holds `path`, and none is named at or below it. */
 static bool is_open_to_change(const struct plan *plan, const char *path)
 {
@@ -83,57 +102,84 @@ static void protect(const struct plan *plan, const char *directory, const char *
     }
 }
 
-/* The real path that git's pointer file `name` holds after `prefix`; or NULL. */
-static const char *read_pointer(const char *directory, const char *name, const char *prefix)
-{
-    const char *path = path_absolute(directory, name);
-    struct stat status;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > PATH_MAX)
-        return NULL;
-    const char *text = text_read_file(path);
-    const char *named = text ? text_after(text, prefix) : NULL;
-    return named ? route_of(directory, text_format("%.*s", (int)strcspn(named, "\r\n"), named)).end
-                 : NULL;
-}
-
-static void protect_git_directory(const struct plan *plan, const char *git,
+static void protect_git_directory(const struct plan *plan, const char *git, const char *own,
                                   struct strings *gofer_words)
 {
-    /* "commondir" would send git to another directory for the others. A lock file is what git on
-     * the host renames to the name without it. */
-    static const char *const names[] = {
-        "hooks", "config", "config.lock", "config.worktree", "config.worktree.lock", "commondir"};
-    for (size_t i = 0; git && i < ARRAY_SIZE(names); i++)
-        protect(plan, git, names[i], gofer_words);
-}
-
-static void protect_work_tree(const struct plan *plan, const char *top, struct strings *gofer_words)
-{
-    const char *git = path_absolute(top, ".git");
-    struct stat status;
-    if (lstat(git, &status) < 0)
-        return;
-    if (!S_ISDIR(status.st_mode)) {
-        protect(plan, top, ".git", gofer_words);
-        git = read_pointer(top, ".git", "gitdir: ");
+    for (size_t i = 0; i < host_run_count; i++) {
+        if (host_runs[i].place != IN_GIT_DIRECTORY)
+            continue;
+        const char *path = path_absolute(git, host_runs[i].path);
+        if (!path_within(own, path)) {
+            protect(plan, git, host_runs[i].path, gofer_words);
+            continue;
+        }
+        struct strings others = directory_paths(path);
+        for (size_t j = 0; j < others.count; j++) {
+            if (!path_within(own, others.items[j]))
+                protect(plan, "/", others.items[j], gofer_words);
+        }
     }
-    protect_git_directory(plan, git, gofer_words);
-    protect_git_directory(plan, git ? read_pointer(git, "commondir", "") : NULL, gofer_words);
 }
 
-void plan_protect_git(const struct plan *plan, struct strings *gofer_words)
+/* Git on the host runs commands from a nested repository once it is in the index. A directory that
+ * is named as a tree of its own may have them, as builds that clone their dependencies need. */
+static void protect_nested_repositories(struct plan *plan, const char *top)
+{
+    for (size_t i = 0; i < plan->place_count; i++) {
+        struct place *place = &plan->places[i];
+        if (place->mount.kind != MOUNT_HOST_WRITE || !path_within(top, place->host))
+            continue;
+        const char *below = escape_wildcards(top + strlen(place->host));
+        const char *glob = text_format("%s/*/**/.[gG][iI][tT]", below);
+        strings_add(&place->protected_globs, glob + (*glob == '/'));
+    }
+}
+
+static void protect_work_tree(struct plan *plan, const char *top, struct strings *gofer_words)
+{
+    struct stat status;
+    if (lstat(path_absolute(top, ".git"), &status) < 0)
+        return;
+    if (!S_ISDIR(status.st_mode))
+        protect(plan, top, ".git", gofer_words);
+    /* With this, git would take the top for a bare repository once ".git" is damaged. */
+    protect(plan, top, "HEAD", gofer_words);
+    protect_nested_repositories(plan, top);
+
+    struct repository repository = repository_at(top);
+    if (!repository.own)
+        return;
+    protect_git_directory(plan, repository.own, repository.own, gofer_words);
+    if (strcmp(repository.own, repository.common) != 0)
+        protect_git_directory(plan, repository.common, repository.own, gofer_words);
+    struct strings settings = repository_settings(&repository);
+    for (size_t i = 0; i < settings.count; i++)
+        protect(plan, "/", settings.items[i], gofer_words);
+}
+
+static void protect_other_tools(const struct plan *plan, struct strings *gofer_words)
+{
+    if (!path_exists(plan->work_tree, ".git"))
+        protect(plan, plan->work_tree, ".git", gofer_words);
+    for (size_t i = 0; i < host_run_count; i++) {
+        if (host_runs[i].place == IN_WORK_TREE)
+            protect(plan, plan->work_tree, host_runs[i].path, gofer_words);
+    }
+}
+
+void plan_protect_git(struct plan *plan, struct strings *gofer_words)
 {
     struct strings tops = {0};
     for (size_t i = 0; i < plan->place_count; i++) {
         const char *host = plan->places[i].host;
         if (plan->places[i].mount.kind != MOUNT_HOST_WRITE)
             continue;
-        if (tops.count == 0 && plan->work_tree)
-            strings_add(&tops, plan->work_tree);
-        const char *top = strcmp(basename(host), ".git") == 0 ? path_parent(host) : host;
-        if (!plan->work_tree || strcmp(top, plan->work_tree) != 0)
-            strings_add(&tops, top);
+        if (plan->work_tree)
+            strings_add_once(&tops, plan->work_tree);
+        strings_add_once(&tops, strcmp(basename(host), ".git") == 0 ? path_parent(host) : host);
     }
     for (size_t i = 0; i < tops.count; i++)
         protect_work_tree(plan, tops.items[i], gofer_words);
+    if (plan->options->write_project && plan->work_tree)
+        protect_other_tools(plan, gofer_words);
 }
