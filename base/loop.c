@@ -1,7 +1,12 @@
 /* The main thread's event loop: one epoll set that holds a timerfd, an eventfd and the watches.
  *
  * The timerfd is set no later than the first timer. It is not moved when a timer is cancelled,
- * since most are, and an early wake costs less than a host call for each. */
+ * since most are, and an early wake costs less than a host call for each.
+ *
+ * Watches of edges are in a second set, within the first. A busy connection has an edge for each
+ * packet, and waking the main thread for it takes a core, and the lock, from those who do the work.
+ * So after one wake the inner set is muted until a task sleeps on it, or MUTE_NS has passed.
+ * Meanwhile tasks collect its events themselves. */
 #include "base/loop.h"
 
 #include <sys/epoll.h>
@@ -12,7 +17,8 @@
 #include "base/host.h"
 #include "base/runner.h"
 
-#define EVENTS_PER_ROUND 32
+#define EVENTS_PER_ROUND 64
+#define MUTE_NS (4 * NS_PER_MS)
 
 static int epoll_fd, timer_fd, wake_fd;
 static struct tree timers;
@@ -22,11 +28,18 @@ static int64_t timer_fd_deadline_ns = DEADLINE_NEVER;
 static struct watch **watches;
 static size_t watch_slots;
 
-static int epoll_control(int operation, int fd, uint32_t serial, uint32_t events)
+static void edges_ready(struct watch *watch, uint32_t poll_events);
+static void unmute_edges(struct timer *timer);
+
+static struct watch edge_set = {.ready = edges_ready};
+static struct timer mute = {.fire = unmute_edges}; /* armed while the inner set is muted */
+static size_t edge_sleepers;
+
+static int epoll_control(int set, int operation, int fd, uint32_t serial, uint32_t events)
 {
     struct epoll_event event = {.events = events,
                                 .data.u64 = (uint64_t)serial << 32 | (uint32_t)fd};
-    return (int)host_call(SYS_epoll_ctl, epoll_fd, operation, fd, &event);
+    return (int)host_call(SYS_epoll_ctl, set, operation, fd, &event);
 }
 
 int loop_init(void)
@@ -35,12 +48,13 @@ int loop_init(void)
     epoll_fd = (int)host_call(SYS_epoll_create1, EPOLL_CLOEXEC);
     timer_fd = (int)host_call(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC);
     wake_fd = (int)host_call(SYS_eventfd2, 0, EFD_CLOEXEC);
-    int err = MIN(epoll_fd, MIN(timer_fd, wake_fd));
+    edge_set.fd = (int)host_call(SYS_epoll_create1, EPOLL_CLOEXEC);
+    int err = MIN(MIN(epoll_fd, edge_set.fd), MIN(timer_fd, wake_fd));
     /* Edge-triggered, so that neither needs reading. */
     if (err >= 0)
-        err = epoll_control(EPOLL_CTL_ADD, timer_fd, 0, EPOLLIN | EPOLLET);
+        err = epoll_control(epoll_fd, EPOLL_CTL_ADD, timer_fd, 0, EPOLLIN | EPOLLET);
     if (err >= 0)
-        err = epoll_control(EPOLL_CTL_ADD, wake_fd, 0, EPOLLIN | EPOLLET);
+        err = epoll_control(epoll_fd, EPOLL_CTL_ADD, wake_fd, 0, EPOLLIN | EPOLLET);
     return err;
 }
 
@@ -115,37 +129,39 @@ static int reserve_watch_slot(size_t fd)
     return 0;
 }
 
-static int watch_register(struct watch *watch, uint32_t epoll_events)
+static int watch_register(struct watch *watch, int set, uint32_t epoll_events)
 {
     static uint32_t last_serial;
     if (!watch->registered)
         watch->serial = ++last_serial;
     int err = reserve_watch_slot((size_t)watch->fd);
     if (err == 0)
-        err = epoll_control(watch->registered ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, watch->fd,
+        err = epoll_control(set, watch->registered ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, watch->fd,
                             watch->serial, epoll_events);
     if (err < 0)
         return err;
     watch->registered = true;
+    watch->set = set;
     watches[watch->fd] = watch;
     return 0;
 }
 
 int watch_arm(struct watch *watch, uint32_t poll_events)
 {
-    return watch_register(watch, poll_events | EPOLLONESHOT);
+    return watch_register(watch, epoll_fd, poll_events | EPOLLONESHOT);
 }
 
 int watch_edges(struct watch *watch, uint32_t poll_events)
 {
-    return watch_register(watch, poll_events | EPOLLET);
+    int err = edge_set.registered ? 0 : watch_arm(&edge_set, EPOLLIN);
+    return err < 0 ? err : watch_register(watch, edge_set.fd, poll_events | EPOLLET);
 }
 
 void watch_cancel(struct watch *watch)
 {
     if (!watch->registered)
         return;
-    epoll_control(EPOLL_CTL_DEL, watch->fd, 0, 0);
+    epoll_control(watch->set, EPOLL_CTL_DEL, watch->fd, 0, 0);
     watches[watch->fd] = NULL;
     watch->registered = false;
 }
@@ -160,10 +176,47 @@ static void handle_event(const struct epoll_event *event)
         watches[fd]->ready(watches[fd], event->events);
 }
 
+static void unmute_edges(struct timer *timer)
+{
+    timer_cancel(timer);
+    int err = watch_arm(&edge_set, EPOLLIN); /* Changing an entry allocates nothing. */
+    assert(err == 0);
+}
+
+void edges_collect(void)
+{
+    if (!mute.armed)
+        return;
+    struct epoll_event events[EVENTS_PER_ROUND];
+    int64_t count = host_call(SYS_epoll_wait, edge_set.fd, events, EVENTS_PER_ROUND, 0);
+    for (int64_t i = 0; i < count; i++)
+        handle_event(&events[i]);
+}
+
+static void edges_ready(UNUSED struct watch *watch, UNUSED uint32_t poll_events)
+{
+    timer_arm(&mute, host_monotonic_ns() + MUTE_NS);
+    edges_collect();
+}
+
+void edges_sleep_begin(void)
+{
+    edge_sleepers++;
+    if (mute.armed)
+        unmute_edges(&mute);
+}
+
+void edges_sleep_end(void)
+{
+    edge_sleepers--;
+}
+
 void loop_run(void)
 {
     for (;;) {
         bool polling = runner_run_fibers();
+        if (mute.armed && edge_sleepers)
+            unmute_edges(&mute);
         runner_unlock();
         if (polling)
             host_call(SYS_sched_yield);

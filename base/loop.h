@@ -27,12 +27,20 @@ struct watch {
     int fd;
     void (*ready)(struct watch *watch, uint32_t poll_events);
     bool registered;
+    int set;
     uint32_t serial;
 };
 /* Calls `ready` once, when one of `poll_events`, an error or a hangup holds. Replaces the earlier
  * interest. Gives -EPERM for a descriptor that is always ready, such as a regular file. */
 MUST_CHECK int watch_arm(struct watch *watch, uint32_t poll_events);
-/* In place of that: calls `ready` with the events that hold, now and each time that one occurs. */
+/* In place of that: calls `ready` with the events that hold, now and each time that one occurs.
+ * Unless some task sleeps as below, that may be a few milliseconds late. */
 MUST_CHECK int watch_edges(struct watch *watch, uint32_t poll_events);
 /* Call before closing the descriptor or freeing the watch. */
 void watch_cancel(struct watch *watch);
+
+/* Makes the calls of watch_edges that are late, from here. For a task about to look for events. */
+void edges_collect(void);
+/* Put these around a task's sleep that an edge may end. */
+void edges_sleep_begin(void);
+void edges_sleep_end(void);

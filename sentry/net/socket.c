@@ -69,7 +69,12 @@ int socket_wait(const struct socket *socket, struct socket_call *call, struct wa
                                                    : socket->options.send_timeout_ns;
         call->deadline_ns = timeout_ns == DEADLINE_NEVER ? timeout_ns : deadline_after(timeout_ns);
     }
+    bool is_outside = socket->host;
+    if (is_outside)
+        edges_sleep_begin();
     int err = waitq_wait_until(queue, call->task, event, call->deadline_ns);
+    if (is_outside)
+        edges_sleep_end();
     if (err == -ERESTARTSYS && call->deadline_ns != DEADLINE_NEVER)
         return -EINTR;
     return err == -ETIMEDOUT ? -EAGAIN : err;

@@ -177,6 +177,8 @@ static int64_t send_to_host(struct socket *socket, struct socket_call *call)
 int64_t stream_send(struct socket *socket, struct socket_call *call, bool cork,
                     int (*check)(struct socket *socket))
 {
+    if (socket->host && !host_stream_may_write(socket))
+        edges_collect();
     int64_t total = 0;
     do {
         if (total && socket->error)
@@ -324,6 +326,8 @@ int64_t stream_receive(struct socket *socket, struct socket_call *call)
 {
     if (call->flags & LINUX_MSG_OOB)
         return receive_urgent(socket, call);
+    if (socket->host && !visible(socket) && !host_stream_may_read(socket))
+        edges_collect();
     size_t wanted = guest_io_left(call->data);
     size_t enough = call->flags & LINUX_MSG_WAITALL
                         ? wanted

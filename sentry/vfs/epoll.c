@@ -327,11 +327,14 @@ int epoll_collect(struct task *task, struct file *epoll_file, guest_addr events,
     struct epoll *epoll = epoll_of(epoll_file);
     if (!epoll)
         return -EINVAL;
+    edges_collect();
     for (;;) {
         int count = deliver(task, epoll, events, capacity);
         if (count || deadline_ns == DEADLINE_PASSED)
             return count;
+        edges_sleep_begin();
         int err = waitq_wait_until(&epoll->sleepers, task, LINUX_POLLIN, deadline_ns);
+        edges_sleep_end();
         if (err < 0)
             return err == -ETIMEDOUT ? 0 : -EINTR;
     }

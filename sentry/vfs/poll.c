@@ -71,6 +71,7 @@ static int scan(struct task *task, struct linux_pollfd *fds, size_t count, uint3
 int poll_descriptors(struct task *task, struct linux_pollfd *fds, size_t count, uint32_t always,
                      int64_t deadline_ns)
 {
+    edges_collect();
     int ready = scan(task, fds, count, always);
     if (ready)
         return ready;
@@ -85,8 +86,10 @@ int poll_descriptors(struct task *task, struct linux_pollfd *fds, size_t count, 
     for (size_t i = 0; i < count; i++)
         entry_start(&entries[i], task, &fds[i]);
     int err = 0;
+    edges_sleep_begin();
     while (!ready && (err = task_sleep(task, deadline_ns)) == 0)
         ready = scan(task, fds, count, always);
+    edges_sleep_end();
     for (size_t i = 0; i < count; i++)
         entry_finish(&entries[i]);
     return err == -ERESTARTSYS ? -ERESTARTNOHAND : ready;
