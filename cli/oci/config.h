@@ -147,3 +147,5 @@ MUST_CHECK const char *oci_resources_parse(const char *text, size_t length,
 
 /* NULL if there is no such key. */
 const char *oci_pairs_find(const struct oci_pairs *pairs, const char *key);
+/* Turns a sysctl's name into its path below /proc/sys, or back. */
+void oci_swap_separators(char *name);
