@@ -201,28 +201,32 @@ const char *take_from(struct options *options, const char *value)
     return NULL;
 }
 
-static const char *mount_place(const struct mount_option *mount)
+/* Of two mounts at one place the later wins, which lists by kind could not say. Gives the winners.
+ */
+static struct options last_mounts(const struct options *options)
 {
-    return mount->guest ? mount->guest : path_from_here(mount->host);
-}
-
-/* Of two mounts at one place the later wins, which lists by kind could not say. */
-static bool is_replaced(const struct options *options, size_t index)
-{
-    const char *place = mount_place(&options->mounts[index]);
-    for (size_t i = index + 1; i < options->mount_count; i++) {
-        if (strcmp(mount_place(&options->mounts[i]), place) == 0)
-            return true;
+    struct strings places = {0};
+    for (size_t i = 0; i < options->mount_count; i++) {
+        const struct mount_option *mount = &options->mounts[i];
+        const char *real =
+            mount->guest ? path_absolute("/", mount->guest) : realpath(mount->host, NULL);
+        strings_add(&places, real ? real : mount->host);
     }
-    return false;
+    struct options last = {0};
+    for (size_t i = 0; i < places.count; i++) {
+        struct strings later = {places.items + i + 1, places.count - i - 1};
+        if (!strings_has(&later, places.items[i]))
+            APPEND(last.mounts, last.mount_count, options->mounts[i]);
+    }
+    return last;
 }
 
 static void give_shown(const struct options *options, enum mount_kind kind, struct strings *values)
 {
-    for (size_t i = 0; i < options->mount_count; i++) {
-        const struct mount_option *mount = &options->mounts[i];
-        if (mount->kind == kind && !mount->guest && !is_replaced(options, i))
-            strings_add(values, mount->host);
+    struct options last = last_mounts(options);
+    for (size_t i = 0; i < last.mount_count; i++) {
+        if (last.mounts[i].kind == kind && !last.mounts[i].guest)
+            strings_add(values, last.mounts[i].host);
     }
 }
 
@@ -243,9 +247,10 @@ void give_cow(const struct options *options, struct strings *values)
 
 void give_volume(const struct options *options, struct strings *values)
 {
-    for (size_t i = 0; i < options->mount_count; i++) {
-        const struct mount_option *mount = &options->mounts[i];
-        if (mount->host && mount->guest && !is_replaced(options, i))
+    struct options last = last_mounts(options);
+    for (size_t i = 0; i < last.mount_count; i++) {
+        const struct mount_option *mount = &last.mounts[i];
+        if (mount->host && mount->guest)
             strings_add(values, text_format("%s:%s:%s", mount->host, mount->guest,
                                             volume_modes[mount->kind]));
     }
@@ -253,9 +258,10 @@ void give_volume(const struct options *options, struct strings *values)
 
 void give_tmpfs(const struct options *options, struct strings *values)
 {
-    for (size_t i = 0; i < options->mount_count; i++) {
-        const struct mount_option *mount = &options->mounts[i];
-        if (mount->kind != MOUNT_TMPFS || is_replaced(options, i))
+    struct options last = last_mounts(options);
+    for (size_t i = 0; i < last.mount_count; i++) {
+        const struct mount_option *mount = &last.mounts[i];
+        if (mount->kind != MOUNT_TMPFS)
             continue;
         strings_add(values, mount->size
                                 ? text_format("%s:size=%s", mount->guest, format_size(mount->size))

@@ -45,6 +45,12 @@ const char *flag_nearest(const char *name, unsigned uses, size_t edits)
     return text_nearest(name, &names, edits);
 }
 
+struct strings flag_choices(const struct flag *flag)
+{
+    bool has_choices = flag->value && strchr(flag->value, '|') && !strchr(flag->value, '[');
+    return has_choices ? text_split(flag->value, '|') : (struct strings){0};
+}
+
 const char *use_name(enum options_use use)
 {
     static const char *const names[] = {[FOR_RUN] = "run",

@@ -55,6 +55,8 @@ const struct flag *flag_named(const char *name);
 const struct flag *flag_of_letter(char letter);
 /* The flag of `uses` whose name is the fewest edits from `name`, and at most `edits`; or NULL. */
 const char *flag_nearest(const char *name, unsigned uses, size_t edits);
+/* The values that it may have, if they are a few words. */
+struct strings flag_choices(const struct flag *flag);
 const char *use_name(enum options_use use);
 
 /* As a flag_taker. A switch ignores `value`. */

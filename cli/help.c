@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/help.h"
 
 static const char help[] =
     "Stockade runs untrusted programs on a Linux kernel of its own.\n"
@@ -82,4 +83,9 @@ static const char help[] =
 void print_help(void)
 {
     IGNORE(fputs(help, stdout));
+}
+
+void print_command_help(UNUSED const char *name)
+{
+    print_help();
 }

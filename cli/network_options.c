@@ -9,6 +9,7 @@
 #include "egress/protocol.h"
 
 #define PUBLISH_ADDRESS "127.0.0.1"
+#define SECRET_HOSTS_MAX 64
 #define VARIABLE_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 const char *rule_check(const char *text, const char *origin, struct rule *rule)
@@ -136,6 +137,8 @@ const char *take_secret(struct options *options, const char *value)
     struct secret_option *secret =
         secret_named(&options->network, text_format("%.*s", (int)length, value));
     struct strings hosts = text_split(value + length + 1, ',');
+    if (secret->hosts.count + hosts.count > SECRET_HOSTS_MAX)
+        return text_format("a --secret has more than %d hosts; use *.name", SECRET_HOSTS_MAX);
     for (size_t i = 0; i < hosts.count; i++) {
         struct rule rule;
         const char *problem = rule_check(hosts.items[i], "--secret", &rule);

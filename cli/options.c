@@ -3,8 +3,9 @@
 
 #include <string.h>
 
-#include "cli/commands.h"
 #include "cli/flag_values.h"
+#include "cli/help.h"
+#include "cli/policy/file.h"
 
 struct parser {
     enum options_use use;
@@ -78,10 +79,17 @@ static const char *const *parse_flags(const struct parser *parser, const char *c
         words += (word[1] == '-' ? parse_long : parse_letters)(parser, word, *words);
     }
     if (parser->options->help) {
-        print_help();
+        print_command_help(use_name(parser->use));
         exit(0);
     }
     return words;
+}
+
+static void resolve_project(struct options *options)
+{
+    const char *given = options->project;
+    if (given && !(options->project = realpath(text_format("%s/", given), NULL)))
+        FAIL("cannot use \"%s\": %s; check the path given to --project", given, error_text(errno));
 }
 
 void options_parse_for(enum options_use use, const char *const *words, struct options *options)
@@ -99,6 +107,8 @@ void options_parse_for(enum options_use use, const char *const *words, struct op
     if (*words && (use & (FOR_START | FOR_UPDATE)))
         refuse(&parser, text_format("unexpected argument \"%s\"", *words));
     options->command = words;
+    options_add_layers(options, use);
+    resolve_project(options);
 }
 
 void options_parse(const char *const *words, struct options *options)

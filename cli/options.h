@@ -32,7 +32,7 @@ struct options {
     const char *const *command; /* NULL-terminated */
     const char *name;           /* --name, or the NAME of start, exec and update */
     const char *from, *from_tag;
-    const char *project; /* stands for the current directory in finding the project */
+    const char *project; /* a real path, which stands for the current directory */
     struct mount_option *mounts;
     size_t mount_count;
     struct cache_option *caches;
@@ -59,7 +59,7 @@ struct options {
     const char *policy_file, *profile; /* options_parse has applied them */
     struct strings unset;              /* names of flags, for options_overlay */
     bool write_project;                /* but not the files in it that the host later executes */
-    bool no_project, read_only, tty, detach, strace, no_patch, quiet, explain, help;
+    bool no_project, read_only, tty, detach, strace, no_patch, quiet, explain, schema, help;
 };
 
 /* The commands that take these options. */

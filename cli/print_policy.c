@@ -1,12 +1,14 @@
-/* `stockade policy`: the policy that the options give, as JSON. It holds no value of a secret or of
- * one of the user's variables. */
+/* `stockade policy`: the options as a policy file, or what they come to. Neither holds the value of
+ * a secret or of one of the user's variables. */
 #include <json-c/json.h>
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/policy/file.h"
 #include "cli/policy/policy.h"
+#include "cli/variables.h"
 
-#define POLICY_VERSION 1
+#define EXPLANATION_VERSION 1
 
 static json_object *add_object(json_object *parent, const char *key)
 {
@@ -104,8 +106,24 @@ static void add_process(json_object *report, const struct sandbox_config *sandbo
     json_add_text(process, "hostname", sandbox->hostname);
     struct strings names = {0};
     for (const char *const *variable = sandbox->envp; *variable; variable++)
-        strings_add(&names, text_format("%.*s", (int)strcspn(*variable, "="), *variable));
+        strings_add(&names, variable_name(*variable));
     add_strings(process, "variables", &names);
+}
+
+static json_object *explain(const struct options *options, const struct policy *policy)
+{
+    json_object *report = json_object_new_object();
+    add_number(report, "version", EXPLANATION_VERSION);
+    add_network(report, &options->network, &policy->network);
+    add_mounts(report, policy);
+    add_strings(report, "hide", &options->hidden);
+    add_process(report, &policy->sandbox);
+    json_object *limits = add_object(report, "limits");
+    add_number(limits, "disk_bytes", policy->sandbox.disk_bytes);
+    add_number(limits, "pids", policy->sandbox.pids_limit);
+    if (options->timeout_ns)
+        add_number(limits, "timeout_ns", options->timeout_ns);
+    return report;
 }
 
 int command_policy(const char *const *words)
@@ -113,24 +131,12 @@ int command_policy(const char *const *words)
     static struct options options;
     static struct policy policy;
     options_parse_for(FOR_POLICY, words, &options);
-    if (options.help) {
-        print_help();
+    if (options.schema) {
+        print_json(policy_schema());
         return 0;
     }
     log_set_quiet(options.quiet);
     policy_make(&options, &policy);
-
-    json_object *report = json_object_new_object();
-    add_number(report, "version", POLICY_VERSION);
-    add_network(report, &options.network, &policy.network);
-    add_mounts(report, &policy);
-    add_strings(report, "hide", &options.hidden);
-    add_process(report, &policy.sandbox);
-    json_object *limits = add_object(report, "limits");
-    add_number(limits, "disk_bytes", policy.sandbox.disk_bytes);
-    add_number(limits, "pids", policy.sandbox.pids_limit);
-    if (options.timeout)
-        add_number(limits, "timeout_ns", options.timeout_ns);
-    print_json(report);
+    print_json(options.explain ? explain(&options, &policy) : policy_file_of(&options));
     return 0;
 }

@@ -156,28 +156,30 @@ char *text_lower(const char *text)
     return lower;
 }
 
-char *text_read_file(const char *path)
+int text_read_bytes(const char *path, struct buffer *content)
 {
     AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
-        return NULL;
-    AUTO(buffer) struct buffer content = {0};
-    while (content.length <= TEXT_FILE_BYTES_MAX) {
+        return -errno;
+    while (content->length <= TEXT_FILE_BYTES_MAX) {
         char chunk[8 * KIB];
         ssize_t length = read(fd, chunk, sizeof(chunk));
-        if (length < 0)
-            return NULL;
-        if (length == 0) {
-            errno = EILSEQ;
-            const char *text = text_of(&content);
-            return strlen(text) == content.length ? text_format("%s", text) : NULL;
-        }
-        buffer_append(&content, chunk, (size_t)length);
-        if (content.failed)
+        if (length <= 0)
+            return length < 0 ? -errno : 0;
+        buffer_append(content, chunk, (size_t)length);
+        if (content->failed)
             out_of_memory();
     }
-    errno = EFBIG;
-    return NULL;
+    return -EFBIG;
+}
+
+char *text_read_file(const char *path)
+{
+    AUTO(buffer) struct buffer content = {0};
+    int err = text_read_bytes(path, &content);
+    const char *text = text_of(&content);
+    errno = err < 0 ? -err : EILSEQ;
+    return err == 0 && strlen(text) == content.length ? text_format("%s", text) : NULL;
 }
 
 const char *path_absolute(const char *base, const char *path)

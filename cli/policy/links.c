@@ -49,7 +49,7 @@ const char *plan_project_link(const struct plan *plan, const struct route *route
 
 void plan_check_named(const struct plan *plan, const char *path, const char *flag, bool writes)
 {
-    struct route route = route_of(plan->cwd ? plan->cwd : "/", path);
+    struct route route = route_of("/", path_from_here(path));
     const char *link = plan_project_link(plan, &route, !writes);
     if (link)
         FAIL("refusing \"%s\": the project's link \"%s\" turns it into \"%s\"; if you mean that "

@@ -101,7 +101,7 @@ void plan_sockets(struct plan *plan)
         const char *real = find_socket(plan, given->items[i]);
         strings_add_once(&plan->network->sockets, real);
         /* The sentry makes the socket itself, at the real path. */
-        const char *named = path_absolute(plan->cwd ? plan->cwd : "/", given->items[i]);
+        const char *named = path_absolute("/", path_from_here(given->items[i]));
         if (strcmp(named, real) != 0)
             plan_add_link(plan, named, real);
     }

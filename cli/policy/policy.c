@@ -46,7 +46,7 @@ static void add_user_mount(struct plan *plan, const struct mount_option *option)
     place->flag = option->flag;
     place->mount.size = option->size;
     if (!option->guest)
-        plan_add_link(plan, path_absolute(plan->cwd ? plan->cwd : "/", option->host), host);
+        plan_add_link(plan, path_absolute("/", path_from_here(option->host)), host);
 }
 
 static bool lies_in_gap(const struct plan *plan, const char *path)
@@ -147,6 +147,20 @@ static void set_limits(const struct options *options, struct sandbox_config *san
         sandbox->rlimits[options->limits[i].resource] = options->limits[i].value;
 }
 
+/* A guest that could write there may have put a link in place of a stored sandbox's directory. */
+static const char *find_directory(const struct options *options)
+{
+    if (!options->project)
+        return getcwd(NULL, 0);
+    const char *real = realpath(options->project, NULL);
+    if (real && strcmp(real, options->project) == 0)
+        return real;
+    if (!real && options->no_project)
+        return options->project;
+    FAIL("cannot use the sandbox's directory \"%s\": %s; name another with --project",
+         options->project, real ? "it now leads through a link" : error_text(errno));
+}
+
 void policy_make(const struct options *options, struct policy *policy)
 {
     struct sandbox_config *sandbox = &policy->sandbox;
@@ -161,7 +175,7 @@ void policy_make(const struct options *options, struct policy *policy)
     struct plan plan = {.options = options,
                         .sandbox = sandbox,
                         .network = &policy->network,
-                        .cwd = getcwd(NULL, 0)};
+                        .cwd = find_directory(options)};
     plan_identity(&plan);
     plan_find_work_tree(&plan);
     plan_system(&plan);
@@ -169,6 +183,10 @@ void policy_make(const struct options *options, struct policy *policy)
     plan_project(&plan);
     plan_toolchains(&plan);
     plan_network(&plan);
+    if (options->write_project && plan.project)
+        add_user_mount(&plan, &(struct mount_option){.flag = "--write-project",
+                                                     .kind = MOUNT_HOST_WRITE,
+                                                     .host = plan.project});
     for (size_t i = 0; i < options->mount_count; i++)
         add_user_mount(&plan, &options->mounts[i]);
     plan_git_directory(&plan);

@@ -104,6 +104,8 @@ static bool add_user_rules(struct preset *preset, const char *path)
 
 struct preset preset_expand(const struct plan *plan, const char *name)
 {
+    bool may_be_empty = *name && name[strlen(name) - 1] == '?';
+    name = text_format("%.*s", (int)strlen(name) - may_be_empty, name);
     struct preset preset = {.name = name, .plan = plan};
     struct buffer names = {0};
     bool is_known = false;
@@ -124,7 +126,7 @@ struct preset preset_expand(const struct plan *plan, const char *name)
         path = "$XDG_CONFIG_HOME/" USER_FILE;
     if (!is_known)
         FAIL("unknown preset @%s; use %sor define it in \"%s\"", name, text_of(&names), path);
-    if (!preset.rules.count)
+    if (!preset.rules.count && !may_be_empty)
         FAIL("@%s stands for no host, as none is built in and your own configuration names none; "
              "give the host to --allow, or add it to \"%s\"",
              name, path);

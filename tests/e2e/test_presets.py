@@ -9,7 +9,7 @@ PASSWORD = "open-sesame"
 
 class Presets(SandboxTest):
     def policy(self, *options):
-        text = self.succeed(self.native(stockade(), "policy", *options))
+        text = self.succeed(self.native(stockade(), "policy", "--explain", *options))
         self.assertNotIn(PASSWORD, text)
         return json.loads(text)
 

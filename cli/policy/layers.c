@@ -1,0 +1,153 @@
+/* Lays one set of options over another: flags over a policy file over a profile. */
+#include <string.h>
+
+#include "cli/flag_values.h"
+#include "cli/policy/file.h"
+#include "cli/saved_text.h"
+
+#define PROFILE(keys) "{\"version\": 1, " keys "}"
+#define WORKSPACE_LIMITS "\"cpus\": 2, \"memory\": \"2GiB\""
+
+static const struct profile {
+    const char *name, *policy;
+} profiles[] = {
+    {"strict", PROFILE("\"read-only\": true, \"no-project\": true, \"network\": \"none\", "
+                       "\"cpus\": 0.5, \"memory\": \"512MiB\", \"timeout\": \"5s\"")},
+    {"workspace", PROFILE("\"write-project\": true, " WORKSPACE_LIMITS ", \"timeout\": \"300s\"")},
+    {"agent", PROFILE(WORKSPACE_LIMITS ", \"allow\": "
+                                       "[\"@pip?\", \"@npm?\", \"@cargo?\", \"@go?\", \"@apt?\"]")},
+};
+
+static const struct profile *profile_named(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(profiles); i++) {
+        if (strcmp(profiles[i].name, name) == 0)
+            return &profiles[i];
+    }
+    return NULL;
+}
+
+const char *take_profile(struct options *options, const char *value)
+{
+    options->profile = value;
+    return profile_named(value) ? NULL
+                                : bad_value("--profile", value, "strict, workspace or agent");
+}
+
+const char *take_unset(struct options *options, const char *value)
+{
+    const struct flag *flag = flag_named(value);
+    if (!flag || (flag->traits & NO_KEY))
+        return bad_value("--unset", value, "an option's name without dashes, such as timeout");
+    strings_add(&options->unset, flag->name);
+    return NULL;
+}
+
+static bool is_flag(const struct flag *flag, const char *name)
+{
+    return strcmp(flag->name, name) == 0;
+}
+
+/* What a value of a list is about. A later value about the same thing replaces it. */
+static const char *subject_of(const struct flag *flag, const char *value)
+{
+    if (is_flag(flag, "env") || is_flag(flag, "ulimit"))
+        return text_split(value, '=').items[0];
+    if (is_flag(flag, "publish"))
+        return text_format("%.*s", (int)(strrchr(value, ':') - value), value);
+    return is_flag(flag, "cache") ? text_split(value, ':').items[1] : value;
+}
+
+static bool is_dropped(const struct flag *flag, const struct options *top)
+{
+    return strings_has(&top->unset, flag->name) ||
+           (is_flag(flag, "allow") && top->network.is_closed) ||
+           (is_flag(flag, "no-project") && top->write_project) ||
+           (is_flag(flag, "write-project") && top->no_project);
+}
+
+static void take_again(const struct flag *flag, struct options *options, const char *value)
+{
+    const char *problem = flag_take(flag, options, value);
+    if (problem)
+        FAIL("%s", problem);
+}
+
+static void keep_lower(const struct flag *flag, const struct options *base,
+                       const struct options *top, struct options *result)
+{
+    struct strings upper = flag_values(flag, top);
+    struct strings subjects = {0};
+    for (size_t i = 0; i < upper.count; i++)
+        strings_add(&subjects, subject_of(flag, upper.items[i]));
+    struct strings lower = flag_values(flag, base);
+    for (size_t i = 0; i < lower.count; i++) {
+        const char *value = lower.items[i];
+        bool is_lifted = is_flag(flag, "deny") && strings_has(&top->network.allow, value);
+        if (!is_lifted && !strings_has(&subjects, subject_of(flag, value)))
+            take_again(flag, result, value);
+    }
+}
+
+/* A secret allows its hosts. It must stay a secret, or -e would pass its value on. */
+static void close_secret_hosts(const struct options *base, const struct options *top,
+                               struct options *result)
+{
+    for (size_t i = 0; i < base->network.secret_count; i++) {
+        const struct strings *hosts = &base->network.secrets[i].hosts;
+        for (size_t j = 0; j < hosts->count; j++) {
+            if (!strings_has(&top->network.allow, hosts->items[j]))
+                strings_add_once(&result->network.deny, hosts->items[j]);
+        }
+    }
+}
+
+void options_overlay(struct options *base, const struct options *top)
+{
+    struct options result = {.command = top->command ? top->command : base->command};
+    for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
+        if (!is_dropped(flag, top))
+            keep_lower(flag, base, top, &result);
+    }
+    if (top->network.is_closed)
+        close_secret_hosts(base, top, &result);
+    for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
+        struct strings values = flag_values(flag, top);
+        for (size_t i = 0; i < values.count; i++)
+            take_again(flag, &result, values.items[i]);
+    }
+    *base = result;
+}
+
+static void read_policy_file(const char *path, enum options_use use, struct options *options)
+{
+    const char *text = NULL;
+    const char *problem = saved_text_read(path, &text);
+    if (problem)
+        FAIL("cannot read \"%s\": %s; check the file given to --policy", path, problem);
+    problem = policy_file_parse(text, strlen(text), use, options);
+    if (problem)
+        FAIL("bad policy in \"%s\", %s", path, problem);
+}
+
+void options_add_layers(struct options *options, enum options_use use)
+{
+    if (!options->policy_file && !options->profile)
+        return;
+    struct options file = {0};
+    if (options->policy_file)
+        read_policy_file(options->policy_file, use, &file);
+    const char *name = options->profile;
+    if (!name && !strings_has(&options->unset, "profile"))
+        name = file.profile;
+
+    struct options all = {0};
+    const char *text = name ? profile_named(name)->policy : NULL;
+    const char *problem = text ? policy_file_parse(text, strlen(text), use, &all) : NULL;
+    if (problem)
+        FAIL("cannot use the profile %s: %s", name, problem);
+    options_overlay(&all, &file);
+    options_overlay(&all, options);
+    all.profile = NULL;
+    *options = all;
+}
