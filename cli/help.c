@@ -1,91 +1,126 @@
-/* The text of --help. */
-#include <stdio.h>
-
-#include "cli/commands.h"
+/* Prints --help. */
 #include "cli/help.h"
 
-static const char help[] =
-    "Stockade runs untrusted programs on a Linux kernel of its own.\n"
-    "\n"
-    "Usage:\n"
-    "  stockade run [OPTIONS] [--] COMMAND [ARG...]\n"
-    "  stockade policy [OPTIONS]                print the policy that these options give\n"
-    "  stockade doctor [--json]                 what this host offers, and what to change\n"
-    "  stockade syscalls [--json|--markdown]    the guest's system calls, and our own\n"
-    "  stockade --version\n"
-    "\n"
-    "Examples:\n"
-    "  stockade run python3 job.py                    nothing on the host changes\n"
-    "  stockade run --write out make -j4              keep what is written to ./out\n"
-    "  stockade run --hide .env --timeout 5m npm test\n"
-    "  stockade run --allow @pip --secret API_KEY@api.example.com ./agent\n"
-    "  stockade run -u 0 dpkg -i tool.deb             installed, and gone afterwards\n"
-    "  stockade run --rootfs ./alpine --no-project sh\n"
-    "\n"
-    "By default the guest sees the system (/usr, /opt, a part of /etc), the toolchains on\n"
-    "your PATH, and the project: the git work tree around the current directory, or else\n"
-    "that directory. It can read ALL of the project, .env included; use --hide. Its writes\n"
-    "succeed and are thrown away. Its home and /tmp are empty, its only network is its own\n"
-    "loopback, and of your environment it gets PATH, HOME, USER, TERM, TZ, LANG, LC_* and\n"
-    "the locations of toolchains.\n"
-    "\n"
-    "Files:\n"
-    "  --read PATH                 show a host path, read-only\n"
-    "  --write PATH                show it writable; a repository's hooks and configuration\n"
-    "                              stay read-only, unless you name them too\n"
-    "  --cow PATH                  show it copy-on-write: writes are thrown away\n"
-    "  -v HOST:GUEST[:ro|rw|cow]   show it elsewhere; writable unless you say otherwise\n"
-    "  --tmpfs PATH[:size=N]       an empty scratch directory, such as /work:size=512m\n"
-    "  --hide PATTERN              hide a path or a glob: .env, 'keys/*', '**/.env';\n"
-    "                              a glob with no slash, '*.pem', matches at any depth\n"
-    "  --no-project                do not show the project\n"
-    "  --rootfs DIR                use DIR, copy-on-write, in place of the host's system\n"
-    "  --read-only                 refuse writes to the system\n"
-    "\n"
-    "Network:\n"
-    "  --allow RULE                a name, *.name, address or CIDR range, each with an\n"
-    "                              optional :PORT; localhost:PORT for a service on the host;\n"
-    "                              or a preset: @pip, @npm, @cargo, @go, @apt, @github,\n"
-    "                              @gitlab, @bitbucket, @codeberg, or one of your own\n"
-    "  --deny RULE                 the same forms; it wins over all that allows\n"
-    "  --network none|public|host  besides the rules: nothing, which is the default; any\n"
-    "                              public address; or whatever the host reaches\n"
-    "  -p, --publish [ADDR:]HOSTPORT:GUESTPORT\n"
-    "                              publish a TCP port, on 127.0.0.1 unless you give ADDR\n"
-    "  --socket PATH               let the guest connect to a Unix socket of the host\n"
-    "  --secret NAME@HOST[,HOST]   the guest's $NAME is a placeholder, which becomes your\n"
-    "                              value in HTTPS request headers to HOST; allows HOST:443\n"
-    "\n"
-    "Process:\n"
-    "  -e, --env NAME[=VALUE]      set a variable, or pass your own on\n"
-    "  --env-file FILE             the same, one on each line\n"
-    "  -w, --workdir DIR           start in DIR\n"
-    "  -u, --user UID[:GID]        run as this user; 0 is root inside the sandbox only\n"
-    "  --hostname NAME             the default is stockade\n"
-    "  --ulimit NAME=SOFT[:HARD]   set a resource limit, such as nofile=256:512\n"
-    "  --preserve-fds N            pass on the N descriptors that follow standard error\n"
-    "  -i, --interactive           pass standard input on, which is the default\n"
-    "  -t, --tty                   give the guest a terminal even if you have none\n"
-    "\n"
-    "Sandbox:\n"
-    "  --timeout T                 end everything after T: 500ms, 30s, 5m, 1.5h\n"
-    "  --disk N                    room for /tmp and copy-on-write changes, such as 2GiB;\n"
-    "                              what goes to a writable host path does not count\n"
-    "  --platform seccomp|ptrace   how system calls are caught; seccomp is the faster\n"
-    "  --strace                    print each system call on standard error\n"
-    "  --no-patch                  never rewrite the guest's code to speed up system calls\n"
-    "  -q, --quiet                 print only errors\n"
-    "\n"
-    "The exit status is the command's, or 128+N if signal N ended it; 124 at the time limit;\n"
-    "125 if Stockade itself failed; 126 if the command cannot be executed; 127 if it is not\n"
-    "found.\n";
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+
+#define HELP_COLUMNS 90
+#define FLAG_COLUMNS 30
+#define COMMAND_COLUMNS 13
+
+const struct flag *page_flags(const struct page *page)
+{
+    struct flag *taken = NULL;
+    size_t count = 0;
+    const char *heading = "Options";
+    for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
+        if (flag->heading)
+            heading = flag->heading;
+        if ((flag->uses & page->use) && flag->state == WORKS) {
+            APPEND(taken, count, *flag);
+            taken[count - 1].heading = TAKE(heading);
+        }
+    }
+    for (size_t i = 0; i < PAGE_SWITCHES_MAX && page->switches[i].name; i++) {
+        const struct page_switch *own = &page->switches[i];
+        APPEND(taken, count,
+               (struct flag){.name = own->name,
+                             .help = own->help,
+                             .letter = own->letter,
+                             .heading = i ? NULL : "Options"});
+    }
+    APPEND(taken, count, (struct flag){0});
+    return taken;
+}
+
+const char *flag_synopsis(const struct flag *flag)
+{
+    return text_format("%s--%s%s%s", flag->letter ? text_format("-%c, ", flag->letter) : "",
+                       flag->name, flag->value ? " " : "", flag->value ? flag->value : "");
+}
+
+const char *page_synopsis(const struct page *page)
+{
+    return text_format("stockade %s%s%s", page->name, *page->name && *page->operands ? " " : "",
+                       page->operands);
+}
+
+/* The cursor is at `indent` already. */
+static void print_wrapped(const char *text, int indent)
+{
+    struct strings words = text_split(text, ' ');
+    int column = indent;
+    for (size_t i = 0; i < words.count; i++) {
+        if (i && column + 1 + (int)strlen(words.items[i]) > HELP_COLUMNS)
+            column = printf("\n%*s", indent, "") - 1;
+        column += printf("%s%s", column > indent ? " " : "", words.items[i]);
+    }
+    putchar('\n');
+}
+
+static void print_entry(const char *term, const char *text, int indent)
+{
+    if (printf("  %-*s", indent - 2, term) > indent || (int)strlen(term) > indent - 4)
+        printf("\n%*s", indent, "");
+    print_wrapped(text, indent);
+}
+
+static void print_page(const struct page *page)
+{
+    printf("Usage: %s\n\n%s.\n\nExamples:\n", page_synopsis(page), page->summary);
+    struct strings examples = text_lines(page->examples);
+    for (size_t i = 0; i < examples.count; i++)
+        printf("  %s\n", examples.items[i]);
+    if (page == &overview_page) {
+        puts("\nCommands:");
+        for (size_t i = 0; i < page_count; i++)
+            print_entry(pages[i].name, pages[i].summary, COMMAND_COLUMNS);
+    }
+    struct strings paragraphs = text_lines(page->details ? page->details : "");
+    for (size_t i = 0; i < paragraphs.count; i++) {
+        putchar('\n');
+        print_wrapped(paragraphs.items[i], 0);
+    }
+    for (const struct flag *flag = page_flags(page); flag->name; flag++) {
+        if (flag->heading)
+            printf("\n%s:\n", flag->heading);
+        print_entry(flag_synopsis(flag), flag->help, FLAG_COLUMNS);
+    }
+}
+
+static const struct page *page_named(const char *name)
+{
+    for (size_t i = 0; name && i < page_count; i++) {
+        if (strcmp(pages[i].name, name) == 0)
+            return &pages[i];
+    }
+    return &overview_page;
+}
+
+void print_command_help(const char *name)
+{
+    print_page(page_named(name));
+}
 
 void print_help(void)
 {
-    IGNORE(fputs(help, stdout));
+    print_page(&overview_page);
 }
 
-void print_command_help(UNUSED const char *name)
+static bool is_help_flag(const char *word)
 {
-    print_help();
+    return word && (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0);
+}
+
+bool print_help_if_asked(const char *name, const char *const *words)
+{
+    if (is_help_flag(name) || strcmp(name, "help") == 0)
+        print_command_help(words[0]);
+    else if (is_help_flag(words[0]) && page_named(name) != &overview_page)
+        print_command_help(name);
+    else
+        return false;
+    return true;
 }

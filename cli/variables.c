@@ -4,7 +4,10 @@
 
 #include <string.h>
 
+#include "cli/saved_text.h"
+
 #define BLANKS " \t"
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
 const char *variable_name(const char *variable)
 {
@@ -22,6 +25,20 @@ bool variables_add(struct strings *variables, const char *text)
     return true;
 }
 
+static const char *without_last_blanks(const char *text)
+{
+    size_t length = strlen(text);
+    while (length > 0 && strchr(BLANKS, text[length - 1]))
+        length--;
+    return text_format("%.*s", (int)length, text);
+}
+
+/* Anything else, such as NAME:VALUE or an invisible character, would set nothing that was meant. */
+static bool has_plain_name(const char *line)
+{
+    return strspn(line, NAME_LETTERS) == strcspn(line, "=");
+}
+
 /* What a shell or a dotenv library would strip from the value, and Docker does not; or NULL. */
 static const char *kept_syntax(const char *line)
 {
@@ -30,29 +47,30 @@ static const char *kept_syntax(const char *line)
         return NULL;
     if ((value[0] == '"' || value[0] == '\'') && strchr(value + 1, value[0]))
         return "quotes";
+    if (*value && (strchr(BLANKS, *value) || strchr(BLANKS, value[strlen(value) - 1])) &&
+        !strchr(value, '#'))
+        return "blanks around it";
     return strstr(value, " #") || strstr(value, "\t#") ? "\"#\" and what follows it" : NULL;
 }
 
-void variables_add_file(struct strings *variables, const char *path)
+const char *variables_parse(struct strings *variables, const char *text, const char *path)
 {
-    const char *text = text_read_file(path);
-    if (!text && errno == EILSEQ)
-        FAIL("cannot read \"%s\": it has NUL bytes, as UTF-16 does; save it as UTF-8 for "
-             "--env-file",
-             path);
-    if (!text)
-        FAIL("cannot read \"%s\": %s; check the path given to --env-file", path, error_text(errno));
-
     struct strings lines = text_lines(text);
     bool warned = false;
     for (size_t number = 1; number <= lines.count; number++) {
         const char *line = lines.items[number - 1] + strspn(lines.items[number - 1], BLANKS);
         if (!*line || *line == '#')
             continue;
-        if (!variables_add(variables, line))
-            FAIL("bad line %zu in \"%s\": --env-file takes NAME or NAME=VALUE, with no \"export\" "
-                 "and no space before the \"=\"",
-                 number, path);
+        if (!strchr(line, '='))
+            line = without_last_blanks(line);
+        if (!has_plain_name(line) || !variables_add(variables, line))
+            return text_format("bad line %zu in \"%s\": --env-file takes NAME or NAME=VALUE, where "
+                               "NAME has only ASCII letters, digits, \"_\", \".\" and \"-\", with "
+                               "no \"export\" and no space before the \"=\"",
+                               number, path);
+        if (variables->count > VARIABLES_MAX)
+            return text_format("line %zu in \"%s\": more than %d variables are given to --env-file",
+                               number, path, VARIABLES_MAX);
         if (!warned && kept_syntax(line)) {
             log_notice("line %zu in \"%s\": the value includes the %s, as in Docker; --env-file "
                        "takes each value as it is written",
@@ -60,4 +78,16 @@ void variables_add_file(struct strings *variables, const char *path)
             warned = true;
         }
     }
+    return NULL;
+}
+
+void variables_add_file(struct strings *variables, const char *path)
+{
+    const char *text = NULL;
+    const char *problem = saved_text_read(path, &text);
+    if (problem)
+        FAIL("cannot read \"%s\": %s; check the file given to --env-file", path, problem);
+    problem = variables_parse(variables, text, path);
+    if (problem)
+        FAIL("%s", problem);
 }

@@ -6,8 +6,6 @@
 #include "cli/policy/plan.h"
 #include "cli/variables.h"
 
-#define VARIABLES_MAX 10000
-
 static const char *const passed[] = {"TERM=", "TZ=", "LANG=", "LC_"};
 static const char *const toolchain_choices[] = {
     "PYENV_VERSION=", "RBENV_VERSION=", "RUSTUP_TOOLCHAIN="};

@@ -2,7 +2,7 @@
  * the user's own configuration of it, and points the guest's tool at the same place. */
 #pragma once
 
-#include "cli/text.h"
+#include "cli/policy/json.h"
 
 struct plan;
 
@@ -23,8 +23,11 @@ struct preset {
     size_t file_count;
 };
 
-/* presets.c. An unknown name, or a preset that stands for no host, ends the process. */
+/* presets.c. An unknown name, or a preset that stands for no host, ends the process. With a
+ * final "?" it may stand for none. */
 struct preset preset_expand(const struct plan *plan, const char *name);
+/* Gives the object of a presets.json that maps names to rules. Returns NULL, or what is wrong. */
+MUST_CHECK const char *presets_parse(const char *text, size_t length, struct node *presets);
 void preset_add_rule(struct preset *preset, const char *rule);
 void preset_add_file(struct preset *preset, const char *path, const char *text);
 
@@ -42,8 +45,9 @@ const char *user_variable(const char *name);
 /* `name` in the user's home, or in the XDG configuration directory; NULL if there is none. */
 const char *user_home_path(const char *name);
 const char *user_config_path(const char *name);
-/* The file's lines, without their ends. There are none if `path` is NULL, is missing, or is the
- * project's to choose. */
+/* The file's real path; NULL if `path` is NULL, is missing, or is the project's to choose. */
+const char *user_file(const struct plan *plan, const char *path);
+/* Such a file's lines, without their ends. */
 struct strings user_file_lines(const struct plan *plan, const char *path);
 enum settings_syntax {
     SETTINGS_PYTHON, /* ":" may stand for "=", and indented lines continue a value */

@@ -1,9 +1,9 @@
 /* The built-in presets, and those that the user defines. */
-#include <json-c/json.h>
 #include <string.h>
 
-#include "cli/network_options.h"
+#include "cli/options.h"
 #include "cli/presets/preset.h"
+#include "cli/saved_text.h"
 
 #define USER_FILE "stockade/presets.json"
 #define USER_FILE_VERSION 1
@@ -39,65 +39,62 @@ void preset_add_file(struct preset *preset, const char *path, const char *text)
     APPEND(preset->files, preset->file_count, (struct preset_file){path, text});
 }
 
-static json_object *parse_lines(const struct strings *lines, const char *path)
+static const char *check_rules(const struct node *rules)
 {
-    json_tokener *tokener = json_tokener_new();
-    if (!tokener)
-        FAIL("cannot read \"%s\": %s", path, error_text(ENOMEM));
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    struct buffer all = {0};
-    for (size_t i = 0; i < lines->count; i++)
-        buffer_printf(&all, "%s\n", lines->items[i]);
-    const char *text = text_of(&all);
-    json_object *file = json_tokener_parse_ex(tokener, text, (int)all.length + 1);
-    enum json_tokener_error error = json_tokener_get_error(tokener);
-    if (error != json_tokener_success) {
-        size_t line = 1;
-        for (size_t i = 0; i < json_tokener_get_parse_end(tokener) && i + 1 < all.length; i++)
-            line += text[i] == '\n';
-        FAIL("bad JSON on line %zu of \"%s\": %s; expected " USER_FILE_FORM, line, path,
-             json_tokener_error_desc(error));
+    const char *problem = node_expect(rules, NODE_LIST);
+    for (size_t i = 0; !problem && i < rules->count; i++) {
+        const struct node *item = &rules->items[i];
+        struct rule rule;
+        problem = node_expect(item, NODE_STRING);
+        if (!problem && (problem = rule_check(item->text, text_format("@%s", rules->key), &rule)))
+            problem = node_problem(item, "%s", problem);
     }
-    json_tokener_free(tokener);
-    return file;
+    return problem;
 }
 
-/* The object that maps the user's names to rules; NULL if there is no file. */
-static json_object *read_user_presets(const struct plan *plan, const char *path)
+const char *presets_parse(const char *text, size_t length, struct node *presets)
 {
-    struct strings lines = user_file_lines(plan, path);
-    if (!lines.count)
-        return NULL;
-    json_object *file = parse_lines(&lines, path);
-    json_object *version = json_object_object_get(file, "version");
-    json_object *presets = json_object_object_get(file, "presets");
-    bool has_version = json_object_is_type(version, json_type_int);
-    if (has_version && json_object_get_int(version) != USER_FILE_VERSION)
-        FAIL("cannot read \"%s\": it has version %d, and this Stockade reads version %d", path,
-             json_object_get_int(version), USER_FILE_VERSION);
-    if (!has_version || !json_object_is_type(presets, json_type_object) ||
-        json_object_object_length(file) != 2)
-        FAIL("cannot read \"%s\": expected " USER_FILE_FORM, path);
-    return presets;
+    struct strings keys = text_split("version presets", ' ');
+    struct node root;
+    const char *problem = document_parse(text, length, USER_FILE_VERSION, &root);
+    for (size_t i = 0; !problem && i < root.count; i++) {
+        if (!strings_has(&keys, root.items[i].key))
+            problem = node_unknown_key(&root.items[i], &keys);
+    }
+    if (problem)
+        return problem;
+    if (!node_member(&root, "presets"))
+        return node_problem(&root, "expected " USER_FILE_FORM);
+    *presets = *node_member(&root, "presets");
+    problem = node_expect(presets, NODE_OBJECT);
+    for (size_t i = 0; !problem && i < presets->count; i++) {
+        const struct node *rules = &presets->items[i];
+        problem = is_stored_name(rules->key)
+                      ? check_rules(rules)
+                      : node_problem(rules, "expected a name with no \"@\": " STORED_NAME_FORM);
+    }
+    return problem;
 }
 
 /* Returns whether the user's file has the name. */
 static bool add_user_rules(struct preset *preset, const char *path)
 {
-    json_object *rules = NULL;
-    if (!json_object_object_get_ex(read_user_presets(preset->plan, path), preset->name, &rules))
+    const char *real = user_file(preset->plan, path);
+    if (!real)
         return false;
-    if (!json_object_is_type(rules, json_type_array))
-        FAIL("bad preset \"%s\" in \"%s\": expected a list of rules", preset->name, path);
-    for (size_t i = 0; i < json_object_array_length(rules); i++) {
-        json_object *rule = json_object_array_get_idx(rules, i);
-        const char *text = json_object_get_string(rule);
-        if (!json_object_is_type(rule, json_type_string) ||
-            strlen(text) != (size_t)json_object_get_string_len(rule))
-            FAIL("bad preset \"%s\" in \"%s\": each rule must be a string", preset->name, path);
-        rule_of(text, text_format("@%s in \"%s\"", preset->name, path));
-        strings_add_once(&preset->rules, text);
-    }
+    const char *text = NULL;
+    const char *problem = saved_text_read(real, &text);
+    if (problem)
+        FAIL("cannot read \"%s\" for a preset: %s", path, problem);
+    struct node presets = {0};
+    problem = *text ? presets_parse(text, strlen(text), &presets) : NULL;
+    if (problem)
+        FAIL("bad presets in \"%s\", %s", path, problem);
+    const struct node *rules = node_member(&presets, preset->name);
+    if (!rules)
+        return false;
+    for (size_t i = 0; i < rules->count; i++)
+        strings_add_once(&preset->rules, rules->items[i].text);
     strings_add_once(&preset->sources, path);
     return true;
 }

@@ -26,22 +26,27 @@ const char *user_config_path(const char *name)
                                 : user_home_path(text_format(".config/%s", name));
 }
 
-struct strings user_file_lines(const struct plan *plan, const char *path)
+const char *user_file(const struct plan *plan, const char *path)
 {
-    struct strings none = {0};
     if (!path)
-        return none;
+        return NULL;
     struct route route = route_of(plan->cwd ? plan->cwd : "/", path);
     if (access(route.end, F_OK) < 0)
-        return none;
+        return NULL;
     if (plan->work_tree &&
         (path_within(route.end, plan->work_tree) || plan_project_link(plan, &route, false))) {
         log_notice("presets do not follow \"%s\", because it is the project's", path);
-        return none;
+        return NULL;
     }
-    const char *text = text_read_file(route.end);
+    return route.end;
+}
+
+struct strings user_file_lines(const struct plan *plan, const char *path)
+{
+    const char *real = user_file(plan, path);
+    const char *text = real ? text_read_file(real) : "";
     if (!text && errno == EACCES)
-        return none; /* The tool could not read it either. */
+        text = ""; /* The tool could not read it either. */
     if (!text)
         FAIL("cannot read \"%s\" for a preset: %s", path,
              errno == EILSEQ ? "it has NUL bytes, as UTF-16 does; save it as UTF-8"

@@ -17,7 +17,7 @@ class Usage(SandboxTest):
         return result.stderr
 
     def test_help_and_version(self):
-        for arguments in (["--help"], ["run", "--help"], ["doctor", "-h"]):
+        for arguments in (["--help"], ["run", "--help"]):
             text = self.succeed(self.native(stockade(), *arguments))
             self.assertIn("stockade run python3 job.py", text)
             self.assertIn(".env included", text)
@@ -44,7 +44,7 @@ class Usage(SandboxTest):
             (["-v", "/usr:/"], "--rootfs"),
             (["--tmpfs", "/x:noexec"], "size=N"),
             (["-e", "=x"], "NAME=VALUE"),
-            (["--env-file", "/dev/zero"], "File too large"),
+            (["--env-file", "/dev/zero"], "larger than 16 MiB"),
             (["--hostname", "a b"], "--hostname"),
             (["--ulimit", "nofile=9:8"], "SOFT at most HARD"),
             (["--preserve-fds", "1"], "descriptor 3: it is not open"),
@@ -57,11 +57,6 @@ class Usage(SandboxTest):
         ):
             with self.subTest(options):
                 self.assertIn(cause, self.refusal("run", *options, "echo", "ran"))
-
-    def test_what_is_not_built_is_refused(self):
-        for flag in ("--memory", "--name", "--audit"):
-            self.assertIn(f"{flag} is not built yet", self.refusal("run", flag, "x", "echo", "ran"))
-        self.assertIn("not built yet", self.refusal("start", "box"))
 
     def test_a_command_that_cannot_run(self):
         self.write("plain", "#!/bin/sh\n")
@@ -130,7 +125,7 @@ class Process(SandboxTest):
 
     def test_a_bad_variable_file_is_refused_without_showing_its_values(self):
         for content, cause in (
-            ("A=secret\n".encode("utf-16"), "UTF-8"),
+            ("A=secret\n".encode("utf-16-le"), "UTF-8"),
             ("A=1\r\nexport B=secret\n", "line 2"),
             ("A=secret\n" * 10001, "more than 10000"),
         ):

@@ -165,12 +165,12 @@ class Presets(SandboxTest):
     def test_a_bad_file_of_presets_is_explained(self):
         for text, complaint in (
             ('{"version": 1, "presets": {}}', "unknown preset @work"),
-            ('{"version": 2, "presets": {}}', "it has version 2"),
-            ('{"presets": {"work": []}}', 'expected {"version": 1'),
-            ("[]", 'expected {"version": 1'),
+            ('{"version": 2, "presets": {}}', "has version 2"),
+            ('{"presets": {"work": []}}', '"version" is missing'),
+            ("[]", "expected a JSON object"),
             ('{"version": 1,\n"presets" {}}', "line 2"),
-            ('{"version": 1, "presets": {"work": "a.test"}}', "a list of rules"),
-            ('{"version": 1, "presets": {"work": [null]}}', "must be a string"),
+            ('{"version": 1, "presets": {"work": "a.test"}}', "presets.work: expected a list"),
+            ('{"version": 1, "presets": {"work": [null]}}', "presets.work[0]: expected a string"),
             ('{"version": 1, "presets": {"work": ["a b"]}}', 'bad rule "a b"'),
         ):
             with self.subTest(text):
