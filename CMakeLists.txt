@@ -20,7 +20,7 @@ add_compile_options(-Wall -Wextra -Werror -fstack-protector-strong -fno-strict-a
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed)
 
 enable_testing()
-foreach(part abi base platform gofer egress sentry cli packaging tests syscall-tests bench)
+foreach(part abi base store platform gofer egress sentry cli packaging tests syscall-tests bench)
     if(EXISTS ${CMAKE_SOURCE_DIR}/${part}/CMakeLists.txt)
         if(STOCKADE_TESTS OR NOT part MATCHES "tests|bench")
             add_subdirectory(${part})

@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/sentry/boot/")
 add_library(sentry OBJECT ${sources})
-target_link_libraries(sentry PUBLIC abi base)
+target_link_libraries(sentry PUBLIC abi base store)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/boot/CMakeLists.txt)
     add_subdirectory(boot)

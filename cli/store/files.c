@@ -1,0 +1,131 @@
+/* Listing, replacing, removing and locking in the state directory. */
+#include "cli/store/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "store/generation.h"
+
+#define LOCK_RETRY_MS 2
+#define WALK_DESCRIPTORS 16
+
+const char *path_in(const char *directory, const char *name)
+{
+    return text_format("%s/%s", directory, name);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+int files_list(const char *directory, struct strings *out)
+{
+    *out = (struct strings){0};
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return errno == ENOENT ? 0 : -errno;
+    for (const struct dirent *entry; (errno = 0, entry = readdir(listing));) {
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            strings_add(out, text_format("%s", entry->d_name));
+    }
+    int err = -errno;
+    closedir(listing);
+    if (out->count > 0)
+        qsort(out->items, out->count, sizeof(*out->items), compare_names);
+    return err;
+}
+
+int files_make_directory(const char *path)
+{
+    struct strings missing = {0};
+    for (; access(path, F_OK) < 0 && errno == ENOENT; path = path_parent(path))
+        strings_add(&missing, path);
+    while (missing.count > 0) {
+        path = missing.items[--missing.count];
+        if (mkdir(path, STATE_DIRECTORY_MODE) < 0 && errno != EEXIST)
+            return -errno;
+        IGNORE(generation_sync(AT_FDCWD, path_parent(path)));
+    }
+    return 0;
+}
+
+static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED int type,
+                      UNUSED struct FTW *walk)
+{
+    IGNORE(remove(path));
+    return 0;
+}
+
+void files_remove_tree(const char *path)
+{
+    nftw(path, remove_one, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+/* Callers take turns by a lock, so one name serves. */
+static const char *clear_draft(const char *path)
+{
+    const char *draft = text_format("%s.new", path);
+    unlink(draft);
+    return draft;
+}
+
+static int finish_draft(const char *draft, const char *path, int err)
+{
+    if (err == 0 && rename(draft, path) < 0)
+        err = -errno;
+    if (err == 0)
+        return generation_sync(AT_FDCWD, path_parent(path));
+    unlink(draft);
+    return err;
+}
+
+int files_replace_link(const char *path, const char *target)
+{
+    const char *draft = clear_draft(path);
+    return finish_draft(draft, path, symlink(target, draft) < 0 ? -errno : 0);
+}
+
+int files_replace_text(const char *path, const char *text)
+{
+    const char *draft = clear_draft(path);
+    AUTO(fd) int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, STATE_FILE_MODE);
+    if (fd < 0)
+        return -errno;
+    int64_t written = host_pwrite(fd, text, strlen(text), 0);
+    if (written != (int64_t)strlen(text))
+        return finish_draft(draft, path, written < 0 ? (int)written : -ENOSPC);
+    return finish_draft(draft, path, fsync(fd) < 0 ? -errno : 0);
+}
+
+int files_lock(const char *path, int mode, int patience_ms)
+{
+    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    for (int waited_ms = 0; flock(fd, mode | (patience_ms == WAIT_FOREVER ? 0 : LOCK_NB)) < 0;) {
+        if (errno == EINTR)
+            continue;
+        if (errno != EWOULDBLOCK)
+            return -errno;
+        if (waited_ms >= patience_ms)
+            return -EBUSY;
+        poll(NULL, 0, LOCK_RETRY_MS);
+        waited_ms += LOCK_RETRY_MS;
+    }
+    return fd_take(&fd);
+}
+
+bool files_is_locked(const char *path)
+{
+    AUTO(fd) int fd = files_lock(path, LOCK_SH, 0);
+    return fd == -EBUSY;
+}
