@@ -7,11 +7,26 @@
 
 #include "gofer/serve.h"
 
+static int meter = -1;
+
 int64_t serve_socket_pair(struct call *call)
 {
     int64_t err = host_call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET, 0, call->fds);
     call->fd_count = err < 0 ? 0 : 2;
     return err;
+}
+
+void memory_report_to(int socket)
+{
+    meter = socket;
+}
+
+/* Returns the opening to give to the sentry. */
+static int report_memory(int memfd)
+{
+    AUTO(fd) int fd = (int)host_call(SYS_openat, AT_FDCWD, fd_path(memfd).text, O_RDWR);
+    int64_t err = fd < 0 ? fd : host_send(meter, "", 1, &fd, 1, true);
+    return err < 0 ? (int)err : fd_take(&fd);
 }
 
 int64_t serve_memory(struct call *call)
@@ -23,7 +38,7 @@ int64_t serve_memory(struct call *call)
         err = host_call(SYS_ftruncate, fd, call->request->length);
     if (err == 0 && sealed)
         err = host_call(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
-    return err < 0 ? err : reply_add_fd(call, fd_take(&fd));
+    return err < 0 ? err : reply_add_fd(call, meter < 0 ? fd_take(&fd) : report_memory(fd));
 }
 
 int64_t serve_memory_read_only(struct call *call)

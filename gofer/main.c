@@ -22,7 +22,11 @@ static void hear_supervisor(void)
 {
     static int32_t sentry_group;
     struct gofer_sentry_notice notice = {0};
-    int64_t length = host_receive(GOFER_CONTROL_FD, &notice, sizeof(notice), NULL, NULL, true);
+    int meter = -1;
+    int64_t length =
+        host_receive(GOFER_CONTROL_FD, &notice, sizeof(notice), &meter, &(size_t){1}, true);
+    if (length > 0 && meter >= 0)
+        memory_report_to(meter);
     if (length == sizeof(notice))
         sentry_group = notice.process_group;
     /* A peer that left a message unread gives this error once, ahead of what it sent. */
@@ -78,7 +82,7 @@ int main(int argc, char **argv)
             continue;
         if (sockets[0].revents)
             hear_supervisor();
-        if (sockets[1].revents && !serve_first_channel())
+        else if (sockets[1].revents && !serve_first_channel())
             sockets[1].fd = -1;
     }
 }

@@ -45,7 +45,11 @@
 #define GOFER_RULE_PARTS_MAX 4096
 
 /* Supervisor to gofer, once. When the supervisor's end closes, the gofer kills this group, if it
- * has been told one, and exits. Short of a crash, it never exits for another reason. */
+ * has been told one, and exits. Short of a crash, it never exits for another reason.
+ *
+ * A second one may come before the sentry's first request, with a socket. The gofer then sends a
+ * byte and each memfd that it makes there, before the sentry gets it. All openings of such a memfd
+ * are made by path, since the host's leases overlook the first. */
 struct gofer_sentry_notice {
     int32_t process_group;
 };

@@ -34,6 +34,9 @@ bool reply_add_file(struct call *call, const struct node *node, const char *text
 /* Gives `fd` away with the reply and returns 0, unless it is an error, which it returns. */
 int reply_add_fd(struct call *call, int fd);
 
+/* From now on, each new memfd is also sent to `socket`. */
+void memory_report_to(int socket);
+
 /* Each returns the reply's result. */
 int64_t serve_socket_pair(struct call *call);
 int64_t serve_memory(struct call *call);

@@ -77,6 +77,8 @@ struct platform_state {
     struct platform_info info;
     struct stub_layout layout;
     struct doorbell *doorbell;
+    uint64_t arena_bytes;
+    _Atomic bool saves_cpu;
 };
 extern struct platform_state platform;
 

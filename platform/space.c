@@ -31,21 +31,21 @@ static void space_free(struct space *space)
     space_spoil(space);
     host_close(space->channel);
     if (space->arena)
-        host_call(SYS_munmap, space->arena, ARENA_BYTES);
+        host_call(SYS_munmap, space->arena, platform.arena_bytes);
     mem_free(space->free_slots);
     mem_free(space);
 }
 
 static int space_equip(struct space *space)
 {
-    int arena_fd = platform.services.make_sealed_memory(ARENA_BYTES);
+    int arena_fd = platform.services.make_sealed_memory(platform.arena_bytes);
     if (arena_fd < 0)
         return arena_fd;
     space->stub_fds[0] = arena_fd;
     reusable_count++;
 
-    int64_t arena =
-        host_call(SYS_mmap, 0, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, arena_fd, 0);
+    int64_t arena = host_call(SYS_mmap, 0, platform.arena_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+                              arena_fd, 0);
     if (arena < 0)
         return (int)arena;
     space->arena = (char *)arena;
@@ -95,7 +95,7 @@ struct mailbox *space_take_slot(struct space *space)
     } else {
         if (slot == 1 && !space->free_slots)
             space->free_slots = mem_alloc(SLOTS_PER_SPACE * sizeof(*space->free_slots));
-        if (slot == SLOTS_PER_SPACE || (slot == 1 && !space->free_slots))
+        if (slot == platform.arena_bytes / SLOT_BYTES || (slot == 1 && !space->free_slots))
             return NULL;
         space->slots_used++;
     }

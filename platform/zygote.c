@@ -19,6 +19,7 @@
 /* The host lays memory out from the top only under a finite stack limit. */
 #define STUB_STACK_LIMIT (8 * MIB)
 #define STUB_FILE_LIMIT (PLATFORM_OPS_MAX + 16)
+#define ARENAS_MIN 128
 
 extern const struct filter_program guest_host_filters[FILTER_VARIANTS];
 
@@ -110,6 +111,17 @@ static void count_cpus(struct platform_info *info)
         info->cpu_count += (unsigned)__builtin_popcountll(info->cpus[i]);
 }
 
+/* An arena is a sparse file, and the sentry maps that of every space. Under a limit on file size
+ * or address space it is smaller, and a space has fewer threads. */
+static uint64_t choose_arena_bytes(void)
+{
+    struct rlimit file = {0}, addresses = {0};
+    host_call(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &file);
+    host_call(SYS_prlimit64, 0, RLIMIT_AS, NULL, &addresses);
+    uint64_t slots = MIN(file.rlim_cur, addresses.rlim_cur / ARENAS_MIN) / SLOT_BYTES;
+    return MAX(MIN(slots, SLOTS_PER_SPACE), 1) * SLOT_BYTES;
+}
+
 static void add_reserved(uint64_t start, uint64_t end, const char *name, uint32_t prot)
 {
     if (start < end)
@@ -186,6 +198,7 @@ int platform_start(enum platform_kind kind, int stub_fd, const struct platform_s
     platform.backend = kind == PLATFORM_PTRACE ? &ptrace_backend : &seccomp_backend;
     platform.services = *services;
     count_cpus(&platform.info);
+    platform.arena_bytes = choose_arena_bytes();
     *step = "set up shared memory";
     AUTO(fd) int doorbell_fd = map_doorbell();
     int err = doorbell_fd < 0 ? doorbell_fd : thread_new(NULL, &zygote);
@@ -210,6 +223,11 @@ int platform_start(enum platform_kind kind, int stub_fd, const struct platform_s
     thread_adopt(zygote, pid, true);
     platform_expect_spawn();
     return 0;
+}
+
+void platform_save_cpu(bool saves)
+{
+    platform.saves_cpu = saves;
 }
 
 const struct platform_info *platform_info(void)

@@ -1,4 +1,4 @@
-/* What the supervisor tells the sentry about its sandbox. Fixed once the first task starts. */
+/* What the supervisor tells the sentry about its sandbox. Only the limits change later. */
 #pragma once
 
 #include "abi/resource.h"
@@ -31,6 +31,13 @@ struct mount_config {
     bool is_project;         /* the user is told if changes to it are dropped */
 };
 
+/* Which limits the user gave, rather than leaving them to the default. */
+enum limit_flag {
+    LIMIT_MEMORY_ASKED = 1 << 0,
+    LIMIT_DISK_ASKED = 1 << 1,
+    LIMIT_CPU_ASKED = 1 << 2, /* on CPU time, or a share that is less than all */
+};
+
 struct sandbox_config {
     const char *const *argv, *const *envp; /* NULL-terminated */
     const char *cwd, *hostname;
@@ -41,9 +48,11 @@ struct sandbox_config {
     uint64_t ignored_signals;    /* as the command inherits them, as under nohup */
     const struct mount_config *mounts;
     size_t mount_count;
-    uint64_t memory_bytes;                           /* what /proc/meminfo and sysinfo report */
-    uint64_t disk_bytes;                             /* all tmpfs and overlay data together */
-    uint32_t pids_limit;                             /* processes and threads together */
+    uint64_t memory_bytes; /* what /proc/meminfo and sysinfo report */
+    uint64_t disk_bytes;   /* all tmpfs and overlay data together */
+    uint32_t pids_limit;   /* processes and threads together */
+    uint32_t limit_flags;
+    uint64_t milli_cpus, io_rate_bytes;              /* 0 for no limit */
     struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS]; /* of the first process */
     bool has_egress;
     bool strace;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/host.h"
 
 static int open_in(const char *directory, const char *name, int flags)
@@ -23,6 +24,19 @@ int kernel_file_read(const char *directory, const char *name, struct kernel_text
     int64_t length = fd < 0 ? fd : host_call(SYS_read, fd, text->bytes, sizeof(text->bytes) - 1);
     text->bytes[MAX(length, 0)] = '\0';
     return (int)MIN(length, 0);
+}
+
+int kernel_file_read_end(const char *directory, const char *name, const char *marker,
+                         struct kernel_text *text)
+{
+    AUTO(fd) int fd = open_in(directory, name, O_RDONLY);
+    AUTO(buffer) struct buffer all = {0};
+    int64_t length = fd;
+    while (fd >= 0 && (length = host_call(SYS_read, fd, text->bytes, sizeof(text->bytes))) > 0)
+        buffer_append(&all, text->bytes, (size_t)length);
+    const char *start = all.data ? strstr(all.data, marker) : NULL;
+    IGNORE(snprintf(text->bytes, sizeof(text->bytes), "%s", start ? start : ""));
+    return (int)length;
 }
 
 int kernel_file_write(const char *directory, const char *name, const char *text)

@@ -1,4 +1,4 @@
-/* The small text files of /proc and of cgroups. Nothing here allocates. */
+/* The small text files of /proc and of cgroups. */
 #pragma once
 
 #include "base/macros.h"
@@ -9,8 +9,12 @@
 struct kernel_text {
     char bytes[KERNEL_TEXT_BYTES];
 };
-/* Both return 0 or a negative errno. */
+/* These return 0 or a negative errno. */
 int kernel_file_read(const char *directory, const char *name, struct kernel_text *text);
+/* From `marker` on, however much comes before it; empty if it is not there. */
+int kernel_file_read_end(const char *directory, const char *name, const char *marker,
+                         struct kernel_text *text);
+/* Allocates nothing. */
 int kernel_file_write(const char *directory, const char *name, const char *text);
 
 /* The number after `key` on the line that starts with it; 0 if there is none. */

@@ -21,6 +21,7 @@
 /* How long a worker waits for the next call before it sleeps. */
 #define SPIN_IDLE_TICKS (1000 * CPU_TICKS_PER_US)
 #define YIELD_IDLE_TICKS (300 * CPU_TICKS_PER_US)
+#define SAVING_IDLE_TICKS (20 * CPU_TICKS_PER_US)
 /* A spinner offers its core to others this often. */
 #define SPIN_SLICE_TICKS (12 * CPU_TICKS_PER_US)
 /* This many calls in a row, each this soon after the last, are worth a spare core. */
@@ -188,7 +189,7 @@ static void dismiss_blocked(void)
 static bool core_is_spare(struct worker *worker)
 {
     return worker->busy_threads == 0 && busy_threads < platform.info.cpu_count &&
-           !is_crowded(worker);
+           !is_crowded(worker) && !platform.saves_cpu;
 }
 
 static void recruit_spinner(const struct worker *self)
@@ -277,7 +278,8 @@ static void await_bell(struct worker *self)
             continue;
         }
         resign_spinner(self);
-        if (idle_ticks < YIELD_IDLE_TICKS && !is_crowded(self)) {
+        uint64_t patience = platform.saves_cpu ? SAVING_IDLE_TICKS : YIELD_IDLE_TICKS;
+        if (idle_ticks < patience && !is_crowded(self)) {
             host_call(SYS_sched_yield);
         } else {
             sleep_until_woken(self);

@@ -121,7 +121,7 @@ FUNCTION(stub_clone)
 1:  test %r12d, %r12d
     js 2f
     mov %r14, %rdi
-    mov $(SLOT_BYTES * SLOTS_PER_SPACE), %esi
+    mov stub_arena_bytes(%rip), %rsi
     mov $3, %edx     /* PROT_READ | PROT_WRITE */
     mov $0x11, %r10d /* MAP_SHARED | MAP_FIXED */
     mov %r12d, %r8d

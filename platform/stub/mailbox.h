@@ -22,8 +22,6 @@
 #include "platform/platform.h"
 #include "platform/stub/layout.h"
 
-#define ARENA_BYTES ((uint64_t)SLOT_BYTES * SLOTS_PER_SPACE)
-
 /* The descriptors that the zygote starts with. */
 enum {
     STUB_FD_CHANNEL,

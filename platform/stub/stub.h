@@ -22,6 +22,7 @@ struct stub_state {
     volatile uint64_t birth_token;
 };
 extern struct stub_state stub;
+extern uint64_t stub_arena_bytes; /* apart, for entry.S */
 
 /* From the linker script. */
 extern char stub_image_start[], stub_text_end[], stub_image_end[];

@@ -69,7 +69,7 @@ void stub_obey_tracer(struct mailbox *mailbox)
 void stub_child(struct mailbox *mailbox, int arena_fd, int channel)
 {
     if (arena_fd >= 0) {
-        host_call(SYS_madvise, stub.arena, ARENA_BYTES, MADV_DONTFORK);
+        host_call(SYS_madvise, stub.arena, stub_arena_bytes, MADV_DONTFORK);
         host_close(arena_fd);
         host_close(stub.channel);
         stub.channel = channel;

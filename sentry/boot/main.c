@@ -12,10 +12,9 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "sentry/boot/boot.h"
+#include "sentry/kernel/budget.h"
 #include "sentry/net/egress.h"
 
-/* For kernel objects. Small files live on the heap too, so the disk limit is added. */
-#define HEAP_BYTES_MAX (2 * GIB)
 #define HEAP_SMALL_BYTES (384 * KIB)
 #define HEAP_STEP_BYTES (16 * MIB)
 /* With 0, the host would still hand a core to a piped handler. */
@@ -47,7 +46,7 @@ static void tune_process(void)
 static const char *advice_for(int err)
 {
     if (err == -EFBIG || err == -ENOMEM)
-        return "lift any `ulimit -f` or `ulimit -v` on Stockade itself, and use --ulimit instead";
+        return "raise any `ulimit -f` or `ulimit -v` on Stockade itself, and use --ulimit instead";
     return "run `stockade doctor`";
 }
 
@@ -86,7 +85,7 @@ int main(int argc, char **argv)
 
     control_receive_start(&boot);
     log_set_quiet(boot.config->quiet);
-    mem_set_limit(HEAP_BYTES_MAX + boot.config->sandbox.disk_bytes);
+    budget_apply();
     facts |= ladder_restrict(facts, boot.stub);
 
     int err = loop_init();

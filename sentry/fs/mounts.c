@@ -298,6 +298,15 @@ static int attach(struct builder *builder, const char *path, struct inode *root,
     return vfs_mount(&where, root, root->fs->type, flags);
 }
 
+static int mount_cgroup(struct builder *builder, const char *sys_path)
+{
+    AUTO(buffer) struct buffer path = {0};
+    buffer_printf(&path, "%s/fs/cgroup", sys_path);
+    AUTO(inode) struct inode *root = NULL;
+    int err = path.failed ? -ENOMEM : cgroupfs_new(&root);
+    return err < 0 ? err : attach(builder, path.data, root, KERNEL_TREE_FLAGS | LINUX_MS_RDONLY);
+}
+
 static int mount_tree(struct builder *builder, const struct mount_config *entry)
 {
     AUTO(inode) struct inode *root = NULL;
@@ -307,6 +316,8 @@ static int mount_tree(struct builder *builder, const struct mount_config *entry)
         err = attach(builder, entry->path, root, flags);
     if (err == 0 && entry->read_only && !(flags & LINUX_MS_RDONLY))
         err = seal_later(builder, entry->path);
+    if (err == 0 && entry->kind == MOUNT_SYS)
+        err = mount_cgroup(builder, entry->path);
     if (err < 0 || entry->kind != MOUNT_DEV)
         return err;
 

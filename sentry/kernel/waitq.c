@@ -84,12 +84,19 @@ int waitq_wait(struct waitq *queue, struct task *task, uint32_t events)
     return waitq_wait_until(queue, task, events, DEADLINE_NEVER);
 }
 
-int waitq_wait_killable(struct waitq *queue, struct task *task)
+int waitq_wait_killable_until(struct waitq *queue, struct task *task, int64_t deadline_ns)
 {
     if (signal_fatal_pending(task))
         return -ERESTARTSYS;
-    sleep_once(queue, task, WAIT_ALL_EVENTS, DEADLINE_NEVER);
+    if (deadline_ns != DEADLINE_NEVER && host_monotonic_ns() >= deadline_ns)
+        return -ETIMEDOUT;
+    sleep_once(queue, task, WAIT_ALL_EVENTS, deadline_ns);
     return 0;
+}
+
+int waitq_wait_killable(struct waitq *queue, struct task *task)
+{
+    return waitq_wait_killable_until(queue, task, DEADLINE_NEVER);
 }
 
 int task_sleep(struct task *task, int64_t deadline_ns)

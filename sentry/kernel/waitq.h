@@ -34,8 +34,10 @@ void waitq_wake_all(struct waitq *queue, uint32_t events);
 MUST_CHECK int waitq_wait(struct waitq *queue, struct task *task, uint32_t events);
 MUST_CHECK int waitq_wait_until(struct waitq *queue, struct task *task, uint32_t events,
                                 int64_t deadline_ns);
-/* Only a fatal signal interrupts this one. */
+/* Only a fatal signal interrupts these. */
 MUST_CHECK int waitq_wait_killable(struct waitq *queue, struct task *task);
+MUST_CHECK int waitq_wait_killable_until(struct waitq *queue, struct task *task,
+                                         int64_t deadline_ns);
 
 /* The same wait on no queue, for a task that has put its own waiters in place. */
 MUST_CHECK int task_sleep(struct task *task, int64_t deadline_ns);

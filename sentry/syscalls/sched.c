@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "abi/scheduling.h"
+#include "sentry/kernel/budget.h"
 #include "sentry/kernel/extensible.h"
 #include "sentry/syscalls/syscalls.h"
 
@@ -348,7 +349,9 @@ SYSCALL(sched_getaffinity)
     const struct task *target = task_named(task, arg_i32(args, 0));
     if (!target)
         return -ESRCH;
-    int err = guest_write(task, arg_addr(args, 2), target->tuning.affinity, size);
+    uint64_t mask[ARRAY_SIZE(target->tuning.affinity)];
+    budget_trim_cpus(target->tuning.affinity, mask);
+    int err = guest_write(task, arg_addr(args, 2), mask, size);
     return err < 0 ? err : (int64_t)size;
 }
 

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "sentry/fs/host/hostfs.h"
 #include "sentry/fs/host/transfer.h"
+#include "sentry/kernel/budget.h"
 
 /* host_fd_put frees the whole of it. */
 struct lock_target {
@@ -74,18 +75,24 @@ static int64_t transfer(struct file *file, struct file_io *io, bool writes)
     return count;
 }
 
-static int64_t host_file_read(UNUSED struct task *task, struct file *file, struct file_io *io)
+static int64_t host_file_read(struct task *task, struct file *file, struct file_io *io)
 {
     if (!reads_from_bytes(file))
-        return transfer(file, io, false);
+        return budget_pace_io(task, transfer(file, io, false));
     const struct host_bytes *bytes = host_file_of(file)->bytes;
     size_t start = MIN((uint64_t)io->offset, bytes->length);
     int64_t count = guest_io_put(io->data, bytes->data + start, bytes->length - start);
     io->offset += MAX(count, 0);
-    return count;
+    return budget_pace_io(task, count);
 }
 
-static int64_t host_file_write(UNUSED struct task *task, struct file *file, struct file_io *io)
+/* By how much a file grows if it comes to end at `end`. */
+static uint64_t growth_to(const struct inode *inode, uint64_t end)
+{
+    return end - MIN((uint64_t)inode->attr.size, end);
+}
+
+static int64_t write_through(struct file *file, struct file_io *io)
 {
     FILE_CHANGE(file);
     int64_t count = transfer(file, io, true);
@@ -94,6 +101,23 @@ static int64_t host_file_write(UNUSED struct task *task, struct file *file, stru
         file->inode->attr_valid_until_ns = 0;
     }
     return count;
+}
+
+static int64_t host_file_write(struct task *task, struct file *file, struct file_io *io)
+{
+    budget_await_io(task);
+    uint64_t length = guest_io_left(io->data), size = (uint64_t)file->inode->attr.size;
+    uint64_t start = io->append ? size : (uint64_t)io->offset;
+    uint64_t growth = growth_to(file->inode, start + length), taken = disk_take_on_host(growth);
+    if (growth - taken >= length) {
+        disk_refund_on_host(taken);
+        return disk_refuse(growth);
+    }
+    guest_io_limit(io->data, length - (growth - taken));
+    int64_t count = write_through(file, io);
+    uint64_t end = count > 0 ? MAX(start + (uint64_t)count, size) : size;
+    disk_refund_on_host(taken - (end - size));
+    return budget_pace_io(task, count);
 }
 
 static int64_t host_file_seek(struct task *task, struct file *file, int64_t offset, int whence)
@@ -151,7 +175,16 @@ static int host_file_allocate(UNUSED struct task *task, struct file *file, int m
                               int64_t length)
 {
     FILE_CHANGE(file);
-    int err = host_allocate(host_file_of(file)->host->fd, mode, offset, length);
+    uint64_t growth =
+        mode & LINUX_FALLOC_FL_PUNCH_HOLE ? 0 : growth_to(file->inode, (uint64_t)(offset + length));
+    int err = disk_charge_on_host(growth);
+    if (err < 0)
+        return err;
+    err = host_allocate(host_file_of(file)->host->fd, mode, offset, length);
+    if (err < 0)
+        disk_refund_on_host(growth);
+    else if (growth && !(mode & LINUX_FALLOC_FL_KEEP_SIZE))
+        file->inode->attr.size = MAX(file->inode->attr.size, offset + length);
     file->inode->attr_valid_until_ns = 0;
     return err;
 }

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "sentry/fs/host/hostfs.h"
 #include "sentry/fs/host/transfer.h"
+#include "sentry/kernel/budget.h"
 
 /* The number of Linux's own filesystem of that name. statfs reports the host's. */
 #define HOSTFS_MAGIC 0x00c0ffee
@@ -81,6 +82,9 @@ static int host_create(UNUSED struct task *task, struct inode *base, const char 
                        const struct new_inode *spec, struct inode **out)
 {
     struct host_inode *dir = host_inode_of(base);
+    int err = disk_charge_on_host(PAGE_BYTES);
+    if (err < 0)
+        return err;
     host_cache_trim();
     HOST_CHANGE(dir, .names = {name});
     GOFER_ANSWER(answer);
@@ -88,12 +92,14 @@ static int host_create(UNUSED struct task *task, struct inode *base, const char 
                                             .mode = spec->mode,
                                             .flags = spec->open_flags == -1 ? 0 : GOFER_AND_OPEN},
                                 .texts = {[GOFER_NAME] = name, [GOFER_OTHER_NAME] = spec->target}};
-    int err = ask_and_absorb(dir, NULL, &query, &answer);
+    err = ask_and_absorb(dir, NULL, &query, &answer);
     struct host_inode *made = NULL;
     if (err == 0) {
         made = host_intern(hostfs_of(dir), gofer_record_attr((const void *)answer.body),
                            answer.as_of_ns);
         err = made ? 0 : -ENOMEM;
+    } else {
+        disk_refund_on_host(PAGE_BYTES);
     }
     if (name)
         settle_name(dir, name, made, err, &answer);
@@ -166,8 +172,8 @@ static bool keeps_owner(const struct inode *inode, unsigned fields, const struct
            (!(fields & ATTR_GID) || attr->gid == inode->attr.gid);
 }
 
-static int host_setattr(UNUSED struct task *task, struct inode *base, struct file *file,
-                        unsigned fields, const struct inode_attr *attr)
+static int change_attr(struct inode *base, struct file *file, unsigned fields,
+                       const struct inode_attr *attr)
 {
     struct host_inode *inode = host_inode_of(base);
     if (!keeps_owner(base, fields, attr))
@@ -197,6 +203,18 @@ static int host_setattr(UNUSED struct task *task, struct inode *base, struct fil
     int err = ask_and_absorb(inode, NULL, &query, &answer);
     if (!inode->is_hashed) /* Then the answer has not found it. */
         base->attr_valid_until_ns = 0;
+    return err;
+}
+
+static int host_setattr(UNUSED struct task *task, struct inode *base, struct file *file,
+                        unsigned fields, const struct inode_attr *attr)
+{
+    int64_t growth = fields & ATTR_SIZE ? attr->size - base->attr.size : 0;
+    int err = disk_charge_on_host((uint64_t)MAX(growth, 0));
+    if (err < 0)
+        return err;
+    err = change_attr(base, file, fields, attr);
+    disk_refund_on_host((uint64_t)MAX(err < 0 ? growth : -growth, 0));
     return err;
 }
 
@@ -243,6 +261,13 @@ static int host_setxattr(UNUSED struct task *task, struct inode *base, const cha
     return err;
 }
 
+static void host_release(struct inode *base)
+{
+    if (base->attr.nlink == 0 && hostfs_of(host_inode_of(base))->writable)
+        disk_refund_on_host(PAGE_BYTES + (inode_is_regular(base) ? (uint64_t)base->attr.size : 0));
+    host_inode_release(base);
+}
+
 const struct inode_ops host_inode_ops = {
     .lookup = host_lookup,
     .create = host_create,
@@ -258,7 +283,7 @@ const struct inode_ops host_inode_ops = {
     .listxattr = host_listxattr,
     .watch = host_watch,
     .may_change = hostfs_may_change,
-    .release = host_inode_release,
+    .release = host_release,
 };
 
 int hostfs_may_change(struct inode *base, const char *name)

@@ -7,6 +7,7 @@ struct process;
 
 MUST_CHECK int procfs_new(struct inode **root);
 MUST_CHECK int sysfs_new(struct inode **root);
+MUST_CHECK int cgroupfs_new(struct inode **root);
 
 /* The process, borrowed and maybe reaped, if `file` is an open /proc/PID directory; else NULL. */
 struct process *procfs_process_of(const struct file *file);

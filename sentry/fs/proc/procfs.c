@@ -181,6 +181,9 @@ static const struct proc_entry top_entries[] = {
     {PROC_LINK("mounts"), .text = "self/mounts"},
     {PROC_LINK("net"), .text = "self/net"},
     {PROC_DIR("sys", 0555), .make_children = proc_sysctl_entries},
+    {PROC_FILE("cgroups", 0444),
+     .text = "#subsys_name\thierarchy\tnum_cgroups\tenabled\ncpuset\t0\t1\t1\ncpu\t0\t1\t1\n"
+             "cpuacct\t0\t1\t1\nblkio\t0\t1\t1\nmemory\t0\t1\t1\npids\t0\t1\t1\n"},
     {PROC_FILE("cmdline", 0444), .text = "\n"},
     {PROC_FILE("config.gz", 0444), .print = proc_print_kernel_config},
     {PROC_FILE("cpuinfo", 0444), .print = proc_print_cpuinfo},
@@ -190,7 +193,7 @@ static const struct proc_entry top_entries[] = {
     {PROC_FILE("diskstats", 0444), .text = ""},
     {PROC_FILE("filesystems", 0444),
      .text = "nodev\tsysfs\nnodev\ttmpfs\nnodev\tproc\nnodev\tsockfs\nnodev\tpipefs\n"
-             "nodev\tdevpts\nnodev\tmqueue\nnodev\toverlay\n"},
+             "nodev\tdevpts\nnodev\tmqueue\nnodev\toverlay\nnodev\tcgroup2\n"},
     {PROC_FILE("loadavg", 0444), .print = print_loadavg},
     {PROC_FILE("locks", 0444), .print = locks_show},
     {PROC_FILE("meminfo", 0444), .print = print_meminfo},

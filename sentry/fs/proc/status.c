@@ -3,6 +3,7 @@
 
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/pty/tty.h"
+#include "sentry/kernel/budget.h"
 #include "sentry/kernel/stats.h"
 #include "sentry/mm/mm.h"
 #include "sentry/vfs/fdtable.h"
@@ -234,9 +235,11 @@ int proc_show_status(const struct proc_request *request)
                   "NoNewPrivs:\t%d\nSeccomp:\t%d\nSeccomp_filters:\t%u\n"
                   "Speculation_Store_Bypass:\tunknown\nCpus_allowed:\t",
                   task->no_new_privs, task->seccomp.mode, task->seccomp.filter_count);
-    cpu_mask_print_hex(out, task->tuning.affinity);
+    uint64_t cpus[CPU_MASK_WORDS];
+    budget_trim_cpus(task->tuning.affinity, cpus);
+    cpu_mask_print_hex(out, cpus);
     buffer_puts(out, "Cpus_allowed_list:\t");
-    cpu_mask_print_list(out, task->tuning.affinity);
+    cpu_mask_print_list(out, cpus);
     buffer_printf(out,
                   "Mems_allowed:\t1\nMems_allowed_list:\t0\nvoluntary_ctxt_switches:\t%" PRIu64
                   "\nnonvoluntary_ctxt_switches:\t%" PRIu64 "\n",

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "sentry/fs/tmp/internal.h"
+#include "sentry/kernel/budget.h"
 
 /* Below the size at which malloc turns to the host for each block. */
 #define CHUNK_PAGES 16U
@@ -66,8 +67,10 @@ static struct chunk *chunk_make(struct tmp_inode *node, uint64_t offset)
 static void chunk_free(struct tmp_inode *node, struct chunk *chunk)
 {
     tree_remove(&node->contents.chunks, &chunk->node);
+    size_t bytes = chunk->capacity;
     mem_free(chunk->bytes);
     mem_free(chunk);
+    budget_freed(bytes);
 }
 
 static bool chunk_grow(struct chunk *chunk, size_t needed)
@@ -146,7 +149,7 @@ static int64_t chunk_write(struct tmp_inode *node, struct chunk *chunk, struct g
            (uint64_t)__builtin_popcount(pages_touched(from, to) & ~chunk->pages) > room)
         to = ALIGN_DOWN(to - 1, PAGE_BYTES);
     if (to <= from || !chunk_grow(chunk, to))
-        return -ENOSPC;
+        return disk_refuse(PAGE_BYTES);
 
     int64_t count = guest_io_get(data, chunk->bytes + from, to - from);
     if (count <= 0)
@@ -219,7 +222,7 @@ static int heap_reserve(struct tmp_inode *node, int64_t offset, int64_t length)
          chunk = chunk_next(chunk))
         needed -= (uint64_t)__builtin_popcount(chunk->pages & pages_in_range(chunk, start, end));
     if (needed > tmp_free_pages(node))
-        return -ENOSPC;
+        return disk_refuse(needed * PAGE_BYTES);
 
     for (uint64_t at = ALIGN_DOWN(start, CHUNK_BYTES); at < end; at += CHUNK_BYTES) {
         struct chunk *chunk = chunk_make(node, at);

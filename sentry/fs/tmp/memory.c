@@ -9,6 +9,7 @@
 #include "base/host.h"
 #include "sentry/fs/host/host.h"
 #include "sentry/fs/tmp/internal.h"
+#include "sentry/kernel/budget.h"
 
 #define IDLE_MEMFDS_MAX 128
 /* A larger file keeps its memfd; the disk limit bounds how many of those there are. */
@@ -73,7 +74,7 @@ static int64_t memory_write(struct tmp_inode *node, struct guest_io *data, int64
     struct guest_io allowed = *data;
     guest_io_limit(&allowed, affordable(node, offset, guest_io_left(data)));
     if (guest_io_left(&allowed) == 0)
-        return -ENOSPC;
+        return disk_refuse(PAGE_BYTES);
     int64_t count = guest_io_pwrite(&allowed, memfd_of(node), offset);
     if (count > 0)
         guest_io_skip(data, (size_t)count);
@@ -95,7 +96,7 @@ static int memory_resize(struct tmp_inode *node, int64_t size)
 static int memory_reserve(struct tmp_inode *node, int64_t offset, int64_t length)
 {
     if (affordable(node, offset, (uint64_t)length) < (uint64_t)length)
-        return -ENOSPC;
+        return disk_refuse((uint64_t)length);
     int fd = memfd_of(node);
     struct fiber *fiber = kernel_unlock();
     int64_t result = host_call(SYS_fallocate, fd, LINUX_FALLOC_FL_KEEP_SIZE, offset, length);
