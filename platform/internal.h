@@ -43,6 +43,8 @@ struct platform_thread {
     uint32_t prefetch_count, stage_count, stage_offset, stage_end;
     uint64_t staging_addr;
     uint32_t staging_offset;
+    uint32_t loan_offset;
+    bool has_loan; /* which staging would overwrite */
 
     /* The seccomp platform's. */
     struct linux_regs reported_regs;

@@ -65,9 +65,14 @@ enum platform_event_kind {
     PLATFORM_DIED,        /* the host process is gone */
 };
 
+#define PLATFORM_ANSWERED_TRAPS_MAX 8
+
 struct platform_event {
     enum platform_event_kind kind;
     bool trapped; /* a system call that would be quicker from a rewritten site; see site.h */
+    /* Where the calls returned to that have trapped since the last event, but needed no sentry. */
+    uint8_t answered_trap_count;
+    uint64_t answered_traps[PLATFORM_ANSWERED_TRAPS_MAX];
     /* Of a fault: */
     int32_t signal, code;
     uint64_t addr, trapno, error;
@@ -105,7 +110,7 @@ bool platform_alive(const struct platform_thread *thread);
 /* The host CPU that the thread last reported from. */
 unsigned platform_cpu(const struct platform_thread *thread);
 
-/* What a thread needs to run rewritten sites, and the calls that it may answer by itself there. */
+/* What a thread needs to run rewritten sites, and the calls that it may answer by itself. */
 struct platform_shortcuts {
     uint32_t has_sites, may_answer;
     uint32_t pid, tid, uid, euid, gid, egid;
@@ -115,8 +120,8 @@ void platform_set_shortcuts(struct platform_thread *thread,
 
 /* realpath asks readlink about the same directories again and again, so a thread that may answer
  * calls can also remember the answer. An offer holds for `valid_ns`, and only until the epoch that
- * was read before the lookup has passed. Call platform_paths_changed whenever some absolute path
- * may have stopped leading to a directory for some thread. */
+ * was read before the lookup has passed. Call platform_paths_changed whenever some path
+ * may have stopped leading to a directory for some thread, or a loan may have become untrue. */
 uint32_t platform_paths_epoch(void);
 void platform_paths_changed(void);
 void platform_offer_directory(struct platform_thread *thread, uint32_t epoch, int64_t valid_ns);

@@ -1,4 +1,5 @@
-/* Tells stubs what they need to answer calls by themselves; stub/answers.c has the other half. */
+/* Tells stubs what they need to answer calls by themselves; stub/answers.c and stub/loans.c
+ * have the other half. */
 #include <string.h>
 
 #include "platform/internal.h"
@@ -28,12 +29,44 @@ void platform_paths_changed(void)
         platform.doorbell->paths_epoch = paths_epoch;
 }
 
+static struct term term_of(uint32_t epoch, int64_t valid_ns)
+{
+    uint64_t valid_us = (uint64_t)(MIN(MAX(valid_ns, 0), OFFER_MAX_NS) / NS_PER_US);
+    return (struct term){
+        .since = cpu_ticks(), .ticks = valid_us * TICKS_PER_US_MIN, .epoch = epoch};
+}
+
 void platform_offer_directory(struct platform_thread *thread, uint32_t epoch, int64_t valid_ns)
 {
     if (!thread->shortcuts.may_answer || valid_ns <= 0)
         return;
     thread->mailbox->directory.offered = true;
-    thread->mailbox->directory.epoch = epoch;
-    thread->mailbox->directory.ticks =
-        (uint64_t)(MIN(valid_ns, OFFER_MAX_NS) / NS_PER_US) * TICKS_PER_US_MIN;
+    thread->mailbox->directory.term = term_of(epoch, valid_ns);
+}
+
+void *platform_loan_room(struct platform_thread *thread)
+{
+    thread->loan_offset = ALIGN_UP(thread->stage_end, CACHE_LINE_BYTES);
+    if (!platform.backend->carries_arguments || !thread->shortcuts.may_answer ||
+        thread->loan_offset + LOAN_BYTES > MAILBOX_DATA_BYTES)
+        return NULL;
+    return thread->mailbox->data + thread->loan_offset;
+}
+
+void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t epoch,
+                   int64_t valid_ns)
+{
+    struct loan *loan = &thread->mailbox->loan;
+    loan->term = term_of(epoch, valid_ns);
+    loan->kind = kind;
+    loan->offset = thread->loan_offset;
+    atomic_store_explicit(&loan->state, LOAN_STANDS, memory_order_release);
+    thread->has_loan = true;
+}
+
+struct loan_outcome platform_end_loan(struct platform_thread *thread)
+{
+    uint64_t state = atomic_exchange(&thread->mailbox->loan.state, 0);
+    thread->has_loan = false;
+    return (struct loan_outcome){.progress = (uint32_t)state, .closed = state & LOAN_CLOSED};
 }

@@ -327,6 +327,7 @@ void platform_run(struct platform_thread *thread, struct platform_event *event)
     MUTEX_GUARD(&thread->lock);
     event->kind = PLATFORM_INTERRUPTED;
     event->trapped = false;
+    event->answered_trap_count = 0;
     if (!waited && !thread->dead && regs_sanitize(&thread->regs, event))
         platform.backend->run(thread, event);
     if (unlikely(thread->interrupted)) {

@@ -35,6 +35,10 @@ static void read_event(struct platform_thread *thread, struct platform_event *ev
     if (likely(kind == EVENT_SYSCALL || kind == EVENT_SYSCALL_TRAP)) {
         event->trapped = kind == EVENT_SYSCALL_TRAP;
         event->kind = PLATFORM_SYSCALL;
+        event->answered_trap_count =
+            MIN(READ_ONCE(mailbox->answered_trap_count), PLATFORM_ANSWERED_TRAPS_MAX);
+        for (size_t i = 0; i < event->answered_trap_count; i++)
+            event->answered_traps[i] = READ_ONCE(mailbox->answered_traps[i]);
         copy_accept_prefetch(thread);
         if (READ_ONCE(mailbox->has_usage))
             thread_note_usage(thread, mailbox->usage);
@@ -58,6 +62,7 @@ static void run(struct platform_thread *thread, struct platform_event *event)
     if (memcmp(&thread->regs, &thread->reported_regs, sizeof(thread->regs)) != 0)
         mailbox->regs = thread->regs;
     mailbox->result = (int64_t)thread->regs.rax;
+    mailbox->answered_trap_count = 0;
     mailbox_prepare(thread, COMMAND_RESUME);
     thread->running = true;
     command(thread);

@@ -2,9 +2,21 @@
  * with this lies only to itself. */
 #include "platform/stub/stub.h"
 
-#define HASH_FACTOR 16777619
+bool stub_term_holds(const struct term *term)
+{
+    return cpu_ticks() - term->since < term->ticks && term->epoch == stub.doorbell->paths_epoch;
+}
 
-static const uint32_t *known_id(const struct platform_shortcuts *shortcuts, int number)
+bool stub_same_text(const char *left, const char *right)
+{
+    for (; *left == *right; left++, right++) {
+        if (!*left)
+            return true;
+    }
+    return false;
+}
+
+static const uint32_t *known_id(const struct platform_shortcuts *shortcuts, uint64_t number)
 {
     switch (number) {
     case SYS_getpid:
@@ -32,28 +44,18 @@ static struct known_directory *place_for_path(struct mailbox *mailbox,
         stub_copy_string(wanted->path, (const char *)mailbox->regs.rdi, sizeof(wanted->path));
     if (size <= 0 || wanted->path[size - 1] != '\0')
         return NULL;
-    uint32_t hash = 0;
-    for (int64_t i = 0; i < size; i++)
-        hash = (hash ^ (uint8_t)wanted->path[i]) * HASH_FACTOR;
-    return &mailbox->directories[(hash >> 16) % KNOWN_DIRECTORIES];
+    return &mailbox->directories[loan_hash(wanted->path) % KNOWN_DIRECTORIES];
 }
 
 static bool names_known_directory(struct mailbox *mailbox)
 {
     struct known_directory *wanted = &mailbox->directories[KNOWN_DIRECTORIES];
     const struct known_directory *known = place_for_path(mailbox, wanted);
-    mailbox->directory.awaited = known ? (uint8_t)(known - mailbox->directories + 1) : 0;
-    wanted->since = cpu_ticks();
-    if (!known || !mailbox->directory.table_ready || wanted->since - known->since >= known->ticks ||
-        known->epoch != stub.doorbell->paths_epoch)
-        return false;
-    for (size_t i = 0; known->path[i] == wanted->path[i]; i++) {
-        if (!known->path[i]) {
-            mailbox->directory.awaited = 0;
-            return true;
-        }
-    }
-    return false;
+    bool is_known = known && mailbox->directory.table_ready && stub_term_holds(&known->term) &&
+                    stub_same_text(known->path, wanted->path);
+    mailbox->directory.awaited =
+        known && !is_known ? (uint8_t)(known - mailbox->directories + 1) : 0;
+    return is_known;
 }
 
 void stub_take_offer(struct mailbox *mailbox)
@@ -65,23 +67,22 @@ void stub_take_offer(struct mailbox *mailbox)
     if (!awaited || !offered)
         return;
     for (size_t i = 0; i < KNOWN_DIRECTORIES && !mailbox->directory.table_ready; i++)
-        mailbox->directories[i].ticks = 0;
+        mailbox->directories[i].term.ticks = 0;
     mailbox->directory.table_ready = true;
     struct known_directory *known = &mailbox->directories[awaited - 1];
     stub_copy(known, &mailbox->directories[KNOWN_DIRECTORIES], sizeof(*known));
-    known->epoch = mailbox->directory.epoch;
-    known->ticks = mailbox->directory.ticks;
+    known->term = mailbox->directory.term;
 }
 
 bool stub_answer(struct mailbox *mailbox)
 {
     struct linux_regs *regs = &mailbox->regs;
-    const uint32_t *id = known_id(&mailbox->shortcuts, (int)regs->rax);
+    const uint32_t *id = known_id(&mailbox->shortcuts, regs->orig_rax);
     if (id)
         regs->rax = *id;
-    else if ((int)regs->rax == SYS_readlink && names_known_directory(mailbox))
+    else if (regs->orig_rax == SYS_readlink && names_known_directory(mailbox))
         regs->rax = (uint64_t)-EINVAL;
     else
-        return false;
+        return stub_answer_from_loan(mailbox);
     return true;
 }

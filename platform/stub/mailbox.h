@@ -19,6 +19,7 @@
 
 #include "abi/x86_64/cpu.h"
 #include "base/host.h"
+#include "platform/loan.h"
 #include "platform/platform.h"
 #include "platform/stub/layout.h"
 
@@ -87,13 +88,27 @@ struct stub_settings {
     uint64_t fpu_features; /* 0 without XSAVE */
 };
 
-/* A path that readlink would refuse with EINVAL, for `ticks` from `since`, during one epoch. */
-struct known_directory {
+/* How long something that the stub was told stays true: `ticks` from `since`, in one epoch. */
+struct term {
     uint64_t since, ticks;
     uint32_t epoch;
-    char path[108];
+};
+
+/* A path that readlink would refuse with EINVAL. */
+struct known_directory {
+    struct term term;
+    char path[104];
 };
 #define KNOWN_DIRECTORIES 31
+
+/* See platform/loan.h. The low half of the state is the outcome's progress. */
+#define LOAN_STANDS (UINT64_C(1) << 32)
+#define LOAN_CLOSED (UINT64_C(1) << 33)
+struct loan {
+    _Atomic uint64_t state;
+    struct term term;
+    uint32_t kind, offset; /* in `data` */
+};
 
 struct mailbox {
     /* A call that only changes rax is answered within the first cache line. */
@@ -103,8 +118,9 @@ struct mailbox {
     bool load_fpu;    /* from `fpu`, before the command */
     bool has_usage;   /* `usage` is fresh */
     bool was_starved; /* the last yield took a whole time slice */
-    int64_t result;   /* of a command; for COMMAND_RESUME, the value of rax */
-    uint64_t stamp;   /* cpu_ticks of the last post or command */
+    uint8_t answered_trap_count;
+    int64_t result; /* of a command; for COMMAND_RESUME, the value of rax */
+    uint64_t stamp; /* cpu_ticks of the last post or command */
     uint16_t cpu;
     uint8_t bell; /* which bit of the doorbell to ring */
     uint8_t op_count;
@@ -127,9 +143,10 @@ struct mailbox {
     struct {
         bool offered, table_ready;
         uint8_t awaited; /* 1 + the place that the pending path would take, or 0 */
-        uint32_t epoch;
-        uint64_t ticks;
-    } directory;                         /* the path of this readlink may go into `directories` */
+        struct term term;
+    } directory; /* the path of this readlink may go into `directories` */
+    struct loan loan;
+    uint64_t answered_traps[PLATFORM_ANSWERED_TRAPS_MAX];
     int64_t usage[18];                   /* a struct rusage */
     uint64_t host_fs_base, host_gs_base; /* the stub's own note of what the host has */
     struct stub_op ops[PLATFORM_OPS_MAX];

@@ -62,9 +62,13 @@ void stub_save_fpu(void *image);
 void stub_save_segments(struct mailbox *mailbox);
 void stub_load_segments(struct mailbox *mailbox);
 /* answers.c */
-/* Sets rax, if the call at a rewritten site needs no sentry. */
+/* Sets rax, if the call needs no sentry. */
 bool stub_answer(struct mailbox *mailbox);
 void stub_take_offer(struct mailbox *mailbox);
+bool stub_term_holds(const struct term *term);
+bool stub_same_text(const char *left, const char *right);
+/* loans.c */
+bool stub_answer_from_loan(struct mailbox *mailbox);
 /* handoff.c */
 void stub_post(struct mailbox *mailbox);
 void stub_await_command(struct mailbox *mailbox);

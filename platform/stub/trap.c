@@ -99,15 +99,27 @@ static _Noreturn void report_syscall(struct mailbox *mailbox)
     stub_report(mailbox);
 }
 
+/* The sentry hears of each trap in the end, so that it can rewrite the site. */
+static _Noreturn void serve_trap(struct mailbox *mailbox)
+{
+    uint8_t count = mailbox->answered_trap_count;
+    if (!mailbox->shortcuts.may_answer || count >= PLATFORM_ANSWERED_TRAPS_MAX ||
+        mailbox->regs.eflags & LINUX_EFLAGS_TF || !stub_answer(mailbox))
+        report_syscall(mailbox);
+    mailbox->answered_traps[count] = mailbox->regs.rip;
+    mailbox->answered_trap_count++;
+    stub_resume(mailbox);
+}
+
 void stub_on_site(struct mailbox *mailbox)
 {
     struct linux_regs *regs = &mailbox->regs;
     if (unlikely(regs->eflags & LINUX_EFLAGS_AC))
         __builtin_ia32_writeeflags_u64(LINUX_EFLAGS_FIXED);
     regs->cs = LINUX_USER_CS;
+    regs->orig_rax = (uint64_t)(int)regs->rax;
     if (mailbox->shortcuts.may_answer && stub_answer(mailbox))
         stub_resume(mailbox);
-    regs->orig_rax = (uint64_t)(int)regs->rax;
     stub_save_segments(mailbox);
     mailbox->event = EVENT_SYSCALL;
     report_syscall(mailbox);
@@ -132,7 +144,7 @@ void stub_on_signal(int signal, siginfo_t *info, void *context)
         /* The 32-bit entry is refused: no call has this number. */
         mailbox->regs.orig_rax = info->si_arch == AUDIT_ARCH_X86_64 ? info->si_syscall : INT32_MAX;
         mailbox->event = EVENT_SYSCALL_TRAP;
-        stub_restart(mailbox, report_syscall);
+        stub_restart(mailbox, serve_trap);
     }
     mailbox->event = signal == STUB_INTERRUPT_SIGNAL ? EVENT_INTERRUPTED : EVENT_FAULT;
     mailbox->fault.signal = signal;

@@ -17,6 +17,7 @@
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/signal.h"
+#include "sentry/vfs/loans.h"
 
 struct core_dump;
 struct fdtable;
@@ -120,6 +121,7 @@ struct task {
     bool in_guest;
     struct platform_usage past_usage; /* of the platform threads that it no longer has */
 
+    struct task_loan loan;
     struct cred *cred;
     bool no_new_privs;
     int parent_death_signal;

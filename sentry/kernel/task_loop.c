@@ -62,10 +62,12 @@ void task_run(void *owner)
         struct platform_event event;
         task->futex.searches_at_resume = futex_searches;
         mm_run(task, &event);
+        loan_settle(task);
         if (unlikely(event.kind != PLATFORM_SYSCALL))
             serve_event(task, &event);
         else if (likely(!task->signals.attention) || !signal_fatal_pending(task))
             serve_call(task);
     }
+    loan_settle(task);
     task_exit(task);
 }

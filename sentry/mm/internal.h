@@ -140,7 +140,7 @@ size_t mm_force_locked(struct mm *mm, void *bytes, uint64_t addr, size_t length,
 MUST_CHECK int patches_copy(struct mm *mm, const struct mm *parent);
 bool patches_active(const struct mm *mm);
 /* The task's system call came by a trap. Blocks. */
-void patches_note_trap(struct task *task);
+void patches_note_trap(struct task *task, uint64_t return_addr);
 /* The address in the guest's own code that `addr` stands for. */
 uint64_t patches_untranslate(const struct mm *mm, uint64_t addr);
 /* Gives the range back to the guest as it was. Needs the lock. Blocks. */

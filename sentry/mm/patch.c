@@ -163,17 +163,16 @@ static struct counter *counter_for(struct patches *patches, uint32_t site)
     return coldest;
 }
 
-void patches_note_trap(struct task *task)
+void patches_note_trap(struct task *task, uint64_t return_addr)
 {
     struct mm *mm = task->mm;
-    const struct linux_regs *regs = platform_regs(task->thread);
     if (mm->patching_off || ++mm->trap_count < HOT_TRAPS)
         return;
     if (!mm->patches && (sandbox_config()->no_patch || !(mm->patches = mem_zalloc(size_for(0)))))
         return;
-    struct counter *counter = counter_for(mm->patches, (uint32_t)regs->rip);
+    struct counter *counter = counter_for(mm->patches, (uint32_t)return_addr);
     if (counter->traps < HOT_TRAPS && ++counter->traps == HOT_TRAPS && !task->trace.tracer)
-        rewrite(mm, regs->rip);
+        rewrite(mm, return_addr);
 }
 
 uint64_t patches_untranslate(const struct mm *mm, uint64_t addr)

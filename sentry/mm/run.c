@@ -29,17 +29,15 @@ void mm_barrier(struct mm *mm)
 
 static void offer_shortcuts(const struct task *task)
 {
-    struct platform_shortcuts shortcuts = {0};
-    if (patches_active(task->mm))
-        shortcuts = (struct platform_shortcuts){
-            .has_sites = true,
-            .may_answer = !task->trace.tracer && !task->seccomp.mode && !sandbox_config()->strace,
-            .pid = (uint32_t)task->process->pid,
-            .tid = (uint32_t)task->tid,
-            .uid = task->cred->uid,
-            .euid = task->cred->euid,
-            .gid = task->cred->gid,
-            .egid = task->cred->egid};
+    struct platform_shortcuts shortcuts = {
+        .has_sites = patches_active(task->mm),
+        .may_answer = !task->trace.tracer && !task->seccomp.mode && !sandbox_config()->strace,
+        .pid = (uint32_t)task->process->pid,
+        .tid = (uint32_t)task->tid,
+        .uid = task->cred->uid,
+        .euid = task->cred->euid,
+        .gid = task->cred->gid,
+        .egid = task->cred->egid};
     platform_set_shortcuts(task->thread, &shortcuts);
 }
 
@@ -75,8 +73,10 @@ void mm_run(struct task *task, struct platform_event *event)
     platform_run(task->thread, event);
     task->in_guest = false;
     if (likely(event->kind == PLATFORM_SYSCALL)) {
+        for (size_t i = 0; i < event->answered_trap_count; i++)
+            patches_note_trap(task, event->answered_traps[i]);
         if (event->trapped)
-            patches_note_trap(task);
+            patches_note_trap(task, regs->rip);
         return;
     }
     regs->rip = patches_untranslate(mm, regs->rip);

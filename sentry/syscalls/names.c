@@ -91,7 +91,7 @@ static int64_t readlink_at(struct task *task, int dirfd, guest_addr addr, guest_
         return err;
     struct inode *inode = path_inode(&path);
     if (name[0] == '/' && inode_is_directory(inode))
-        platform_offer_directory(task->thread, epoch, valid_until_ns - host_monotonic_ns());
+        platform_offer_directory(task->thread, epoch, valid_until_ns - cache_now_ns());
     if (inode_type(inode) != LINUX_S_IFLNK || !inode->ops->readlink)
         return name[0] ? -EINVAL : -ENOENT;
 

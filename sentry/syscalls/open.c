@@ -15,7 +15,10 @@ static int64_t open_how(struct task *task, int dirfd, guest_addr addr,
         return -EMFILE; /* Before anything is created or truncated. */
     AUTO(file) struct file *file = NULL;
     err = vfs_open_how(task, dirfd, name, how, &file);
-    return err < 0 ? err : fd_install(task, file, how->flags & LINUX_O_CLOEXEC);
+    int fd = err < 0 ? err : fd_install(task, file, how->flags & LINUX_O_CLOEXEC);
+    if (fd >= 0)
+        loan_offer_file(task, file, fd);
+    return fd;
 }
 
 static int64_t open_at(struct task *task, int dirfd, guest_addr name, uint32_t flags, uint32_t mode)

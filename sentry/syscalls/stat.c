@@ -1,62 +1,67 @@
 /* The stat, statfs and access families. */
-#include "abi/stat.h"
+#include "abi/syscall_table.h"
 #include "sentry/syscalls/paths.h"
 #include "sentry/vfs/attr.h"
 #include "sentry/vfs/mount.h"
+#include "sentry/vfs/status.h"
 
 #define STAT_FLAGS (AT_LOOKUP_FLAGS | LINUX_AT_NO_AUTOMOUNT | LINUX_AT_STATX_SYNC_TYPE)
 
 static int write_stat(struct task *task, const struct inode *inode, guest_addr addr)
 {
-    const struct inode_attr *attr = &inode->attr;
-    struct linux_stat stat = {.dev = inode->fs->dev,
-                              .ino = attr->ino,
-                              .nlink = attr->nlink,
-                              .mode = attr->mode,
-                              .uid = attr->uid,
-                              .gid = attr->gid,
-                              .rdev = attr->rdev,
-                              .size = attr->size,
-                              .block_size = PAGE_BYTES,
-                              .blocks = attr->blocks,
-                              .atime = attr->atime,
-                              .mtime = attr->mtime,
-                              .ctime = attr->ctime};
+    struct linux_stat stat = stat_of(inode->fs, &inode->attr);
     return guest_write(task, addr, &stat, sizeof(stat));
 }
 
-/* With AT_EMPTY_PATH, the name may be a null pointer too. */
-static int resolve_for_stat(struct task *task, int dirfd, guest_addr name, int flags,
-                            struct path *out)
+static int write_statx(struct task *task, const struct path *path, int flags, guest_addr addr)
 {
-    if (flags & ~STAT_FLAGS)
-        return -EINVAL;
-    if (!name.raw && (flags & LINUX_AT_EMPTY_PATH))
-        return vfs_resolve(task, dirfd, "", flags, out);
-    return guest_resolve(task, dirfd, name, flags, out);
+    struct inode *inode = path_inode(path);
+    int err = 0;
+    if ((flags & LINUX_AT_STATX_FORCE_SYNC) && inode->ops->refresh)
+        err = inode->ops->refresh(task, inode);
+    struct linux_statx statx = statx_of(path, &inode->attr, false);
+    return err < 0 ? err : guest_write(task, addr, &statx, sizeof(statx));
 }
 
-static int stat_at(struct task *task, int dirfd, guest_addr name, guest_addr addr, int flags)
+static int stat_at(struct task *task, struct status_call call, guest_addr name_addr,
+                   guest_addr addr)
 {
+    if (call.flags & ~STAT_FLAGS)
+        return -EINVAL;
+    /* With AT_EMPTY_PATH, the name may be a null pointer too. */
+    char name[LINUX_PATH_MAX];
+    name[0] = '\0';
+    int err = 0;
+    if (name_addr.raw || !(call.flags & LINUX_AT_EMPTY_PATH))
+        err = guest_read_path(task, name, name_addr);
     AUTO(path) struct path path = {0};
-    int err = resolve_for_stat(task, dirfd, name, flags, &path);
-    return err < 0 ? err : write_stat(task, path_inode(&path), addr);
+    if (err == 0)
+        err = vfs_resolve(task, call.dirfd, name, call.flags, &path);
+    if (err < 0)
+        return err;
+    err = call.number == LINUX_SYS_statx ? write_statx(task, &path, call.flags, addr)
+                                         : write_stat(task, path_inode(&path), addr);
+    if (err == 0 && inode_is_regular(path_inode(&path)))
+        loan_offer_directory(task, &call, name);
+    return err;
 }
 
 SYSCALL(stat)
 {
-    return stat_at(task, LINUX_AT_FDCWD, arg_addr(args, 0), arg_addr(args, 1), 0);
+    struct status_call call = {LINUX_SYS_stat, LINUX_AT_FDCWD, 0, 0};
+    return stat_at(task, call, arg_addr(args, 0), arg_addr(args, 1));
 }
 
 SYSCALL(lstat)
 {
-    return stat_at(task, LINUX_AT_FDCWD, arg_addr(args, 0), arg_addr(args, 1),
-                   LINUX_AT_SYMLINK_NOFOLLOW);
+    struct status_call call = {LINUX_SYS_lstat, LINUX_AT_FDCWD, LINUX_AT_SYMLINK_NOFOLLOW, 0};
+    return stat_at(task, call, arg_addr(args, 0), arg_addr(args, 1));
 }
 
 SYSCALL(newfstatat)
 {
-    return stat_at(task, arg_i32(args, 0), arg_addr(args, 1), arg_addr(args, 2), arg_i32(args, 3));
+    struct status_call call = {LINUX_SYS_newfstatat, arg_i32(args, 0), arg_i32(args, 3), 0};
+    return stat_at(task, call, arg_addr(args, 1), arg_addr(args, 2));
 }
 
 SYSCALL(fstat)
@@ -69,48 +74,14 @@ SYSCALL(fstat)
     return err < 0 ? err : write_stat(task, inode, arg_addr(args, 1));
 }
 
-static int write_statx(struct task *task, const struct path *path, guest_addr addr)
-{
-    const struct inode_attr *attr = &path_inode(path)->attr;
-    uint32_t dev = path_inode(path)->fs->dev;
-    struct linux_statx statx = {
-        .mask = LINUX_STATX_BASIC_STATS | LINUX_STATX_MNT_ID,
-        .block_size = PAGE_BYTES,
-        .attributes = path_is_mount_root(path) ? LINUX_STATX_ATTR_MOUNT_ROOT : 0,
-        .attributes_mask = LINUX_STATX_ATTR_MOUNT_ROOT,
-        .nlink = attr->nlink,
-        .uid = attr->uid,
-        .gid = attr->gid,
-        .mode = (uint16_t)attr->mode,
-        .ino = attr->ino,
-        .size = attr->size,
-        .blocks = attr->blocks,
-        .atime = attr->atime,
-        .ctime = attr->ctime,
-        .mtime = attr->mtime,
-        .rdev_major = LINUX_MAJOR(attr->rdev),
-        .rdev_minor = LINUX_MINOR(attr->rdev),
-        .dev_major = LINUX_MAJOR(dev),
-        .dev_minor = LINUX_MINOR(dev),
-        .mount_id = path_mount_id(path),
-    };
-    return guest_write(task, addr, &statx, sizeof(statx));
-}
-
 SYSCALL(statx)
 {
-    int flags = arg_i32(args, 2);
-    if ((arg_u32(args, 3) & LINUX_STATX_RESERVED) ||
-        (flags & LINUX_AT_STATX_SYNC_TYPE) == LINUX_AT_STATX_SYNC_TYPE)
+    struct status_call call = {LINUX_SYS_statx, arg_i32(args, 0), arg_i32(args, 2),
+                               arg_u32(args, 3)};
+    if ((call.mask & LINUX_STATX_RESERVED) ||
+        (call.flags & LINUX_AT_STATX_SYNC_TYPE) == LINUX_AT_STATX_SYNC_TYPE)
         return -EINVAL;
-    AUTO(path) struct path path = {0};
-    int err = resolve_for_stat(task, arg_i32(args, 0), arg_addr(args, 1), flags, &path);
-    if (err < 0)
-        return err;
-    struct inode *inode = path_inode(&path);
-    if ((flags & LINUX_AT_STATX_FORCE_SYNC) && inode->ops->refresh)
-        err = inode->ops->refresh(task, inode);
-    return err < 0 ? err : write_statx(task, &path, arg_addr(args, 4));
+    return stat_at(task, call, arg_addr(args, 1), arg_addr(args, 4));
 }
 
 static int write_statfs(struct task *task, const struct path *path, guest_addr addr)

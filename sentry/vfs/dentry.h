@@ -10,7 +10,6 @@
 #pragma once
 
 #include "base/hash.h"
-#include "base/host.h"
 #include "sentry/vfs/inode.h"
 
 /* Unused dentries are evicted when the cache holds more than this. */
@@ -47,7 +46,7 @@ static inline bool cache_expired(struct cache_clock *clock, int64_t valid_until_
     if (valid_until_ns == DEADLINE_NEVER)
         return false;
     if (!clock->now_ns)
-        clock->now_ns = host_monotonic_ns();
+        clock->now_ns = cache_now_ns();
     return clock->now_ns >= valid_until_ns;
 }
 

@@ -20,6 +20,7 @@ struct fdtable {
     unsigned refs;
     int size; /* a power of two, at least GROUP_SLOTS */
     int lowest_free;
+    struct task *borrower;
     struct file **files;
     struct slot_bits *bits; /* one for each GROUP_SLOTS slots */
 };
@@ -27,6 +28,29 @@ struct fdtable {
 /* Open files are bounded by memory alone. */
 static int64_t files_max = INT64_MAX;
 SYSCTL(file_max, .path = "fs/file-max", .values = &files_max, .count = 1);
+
+struct task *fdtable_borrower(const struct fdtable *table)
+{
+    return table->borrower;
+}
+
+static void recall_loan(const struct fdtable *table)
+{
+    if (unlikely(table->borrower))
+        loan_recall(table->borrower);
+}
+
+void fdtable_set_borrower(struct fdtable *table, struct task *task)
+{
+    recall_loan(table);
+    table->borrower = task;
+}
+
+void fdtable_clear_borrower(struct fdtable *table, const struct task *task)
+{
+    if (table->borrower == task)
+        table->borrower = NULL;
+}
 
 static uint64_t bit_of(int fd)
 {
@@ -94,6 +118,7 @@ static void close_slot(struct fdtable *table, int fd)
 
 static struct file *file_at(const struct fdtable *table, int fd)
 {
+    recall_loan(table);
     return fd >= 0 && fd < table->size ? table->files[fd] : NULL;
 }
 
@@ -176,6 +201,7 @@ struct file *fdtable_get_any(struct fdtable *table, int fd)
 
 int fdtable_next(const struct fdtable *table, int fd)
 {
+    recall_loan(table);
     fd = find_slot(table, MAX(fd, 0), true);
     return fd < table->size ? fd : -1;
 }
@@ -204,6 +230,7 @@ int fd_limit(const struct task *task)
 
 static int first_free(struct fdtable *table)
 {
+    recall_loan(table);
     table->lowest_free = find_slot(table, table->lowest_free, false);
     return table->lowest_free;
 }
@@ -231,6 +258,7 @@ int fd_install_at(struct task *task, struct file *file, int fd, bool cloexec)
     struct fdtable *table = task->fds;
     if (fd < 0 || fd >= FDTABLE_SLOTS_MAX)
         return -EBADF;
+    recall_loan(table);
     int err = make_room(table, fd);
     if (err < 0)
         return err;

@@ -30,6 +30,12 @@ void fdtable_set_cloexec(struct fdtable *table, int fd, bool cloexec);
 /* The number of slots, as select and /proc see it. */
 int fdtable_size(const struct fdtable *table);
 
+/* The task whose stub may answer calls on one of the descriptors; see loans.h. Any use of the table
+ * recalls that loan first. */
+struct task *fdtable_borrower(const struct fdtable *table);
+void fdtable_set_borrower(struct fdtable *table, struct task *task);
+void fdtable_clear_borrower(struct fdtable *table, const struct task *task);
+
 /* Puts a new reference to `file` in the task's lowest free slot under RLIMIT_NOFILE, and returns
  * the descriptor. Never blocks. */
 MUST_CHECK int fd_install(struct task *task, struct file *file, bool cloexec);

@@ -43,10 +43,23 @@ void inode_put(struct inode *inode)
     filesystem_put(fs);
 }
 
+static int64_t cache_lead_ns;
+
+int64_t cache_now_ns(void)
+{
+    return host_monotonic_ns() + cache_lead_ns;
+}
+
+void cache_advance(int64_t ns)
+{
+    cache_lead_ns += ns;
+    platform_paths_changed();
+}
+
 int inode_refresh(struct task *task, struct inode *inode)
 {
     int64_t until_ns = inode->attr_valid_until_ns;
-    if (until_ns == DEADLINE_NEVER || !inode->ops->refresh || host_monotonic_ns() < until_ns)
+    if (until_ns == DEADLINE_NEVER || !inode->ops->refresh || cache_now_ns() < until_ns)
         return 0;
     return inode->ops->refresh(task, inode);
 }

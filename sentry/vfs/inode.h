@@ -66,9 +66,9 @@ struct lookup {
     const char *rest;    /* what follows in the path, without a leading slash: a hint, maybe "" */
     bool will_open;      /* a hint: the path's last file is about to be opened for reading */
     struct inode *inode; /* out: a reference, or NULL with -ENOENT */
-    /* Out: the monotonic time until which the answer, found or not, may be cached. It starts as
-     * DEADLINE_NEVER, which suits a filesystem that changes only through the VFS. With 0,
-     * the answer is forgotten as soon as nobody uses it. */
+    /* Out: the time of cache_now_ns until which the answer, found or not, may be cached. It starts
+     * as DEADLINE_NEVER, which suits a filesystem that changes only through the VFS. With 0, the
+     * answer is forgotten as soon as nobody uses it. */
     int64_t valid_until_ns;
 };
 
@@ -87,6 +87,13 @@ struct dir_sink {
 };
 /* Positions 0 and 1 are "." and "..", which the VFS lists. */
 #define DIR_FIRST_POSITION 2
+
+/* Receives a directory's entries with their attributes. */
+struct attr_sink {
+    void (*emit)(struct attr_sink *sink, const char *name, const struct inode_attr *attr);
+    unsigned hits;          /* a hint: how many entries of the caller's last listing were of use */
+    int64_t valid_until_ns; /* out */
+};
 
 struct path;
 
@@ -128,6 +135,12 @@ struct inode_ops {
     int (*may_change)(struct inode *inode, const char *name);
     /* Optional: the inode has got its first inotify watcher, or lost its last. */
     void (*watch)(struct inode *inode, bool watched);
+
+    /* Optional: whether reading it is quick and changes nothing, and no guest can change it, or an
+     * entry of it that has one link, without a call of platform_paths_changed. */
+    bool (*is_settled)(const struct inode *inode);
+    /* For a settled directory. -EAGAIN if it has more than `most` entries, or it would not pay. */
+    int (*list_attrs)(struct inode *dir, size_t most, struct attr_sink *sink);
 
     /* The last reference has gone: frees the inode. */
     void (*release)(struct inode *inode);
@@ -177,6 +190,11 @@ static inline bool inode_is_regular(const struct inode *inode)
 {
     return inode_type(inode) == LINUX_S_IFREG;
 }
+
+/* The clock of every `valid_until_ns`. It is the monotonic one, but for jumps forward. */
+int64_t cache_now_ns(void);
+/* Ages all that is cached by `ns`. */
+void cache_advance(int64_t ns);
 
 /* Calls `refresh` if `attr` has expired. Blocks. */
 MUST_CHECK int inode_refresh(struct task *task, struct inode *inode);

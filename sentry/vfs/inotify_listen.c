@@ -1,5 +1,6 @@
 /* The listeners of an inode. */
 #include "base/alloc.h"
+#include "platform/platform.h"
 #include "sentry/vfs/inotify.h"
 
 struct inode_watches {
@@ -14,6 +15,7 @@ int inode_listen(struct inode *inode, struct inode_listener *listener)
         if (!inode->watches)
             return -ENOMEM;
         list_init(&inode->watches->listeners);
+        platform_paths_changed();
     }
     list_append(&inode->watches->listeners, &listener->link);
     if (first && inode->ops->watch)

@@ -137,9 +137,11 @@ static int check_enterable(struct task *task, const struct path *path)
 int vfs_chdir(struct task *task, const struct path *path)
 {
     int err = check_enterable(task, path);
-    if (err == 0)
-        path_assign(&task->fs->cwd, path);
-    return err;
+    if (err < 0)
+        return err;
+    platform_paths_changed();
+    path_assign(&task->fs->cwd, path);
+    return 0;
 }
 
 int vfs_chroot(struct task *task, const struct path *path)

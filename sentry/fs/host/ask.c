@@ -80,7 +80,7 @@ static int64_t ask_by_any_name(struct host_inode *inode, const struct host_inode
 static bool was_reached_by_name(const struct host_inode *dir)
 {
     const struct host_name *name = host_first_name(dir);
-    return name && name->valid_until_ns + HOST_VALID_NS > host_monotonic_ns();
+    return name && name->valid_until_ns + HOST_VALID_NS > cache_now_ns();
 }
 
 int64_t host_ask(struct host_inode *inode, struct host_inode *other_dir, struct gofer_query *query,

@@ -72,6 +72,11 @@ static void cool_down_to(size_t count)
         host_cool(container_of(warm.items.next, struct host_inode, warm));
 }
 
+void hostfs_expire(void)
+{
+    cache_advance(HOST_VALID_NS);
+}
+
 void host_cool_all(void)
 {
     cool_down_to(0);
@@ -195,13 +200,11 @@ static uint32_t guest_owner(uint32_t owner, uint32_t host_user, uint32_t guest_u
     return owner == UNMAPPED_ID ? 0 : owner;
 }
 
-static void update(struct host_inode *inode, const struct gofer_attr *attr, int64_t as_of_ns)
+struct inode_attr host_guest_attr(const struct hostfs *fs, const struct gofer_attr *attr)
 {
     const struct sandbox_config *config = sandbox_config();
-    inode->flags = attr->flags;
-    inode->inode.attr_valid_until_ns = as_of_ns + HOST_VALID_NS;
-    inode->inode.attr = (struct inode_attr){
-        .ino = host_guest_ino(hostfs_of(inode), attr->id),
+    return (struct inode_attr){
+        .ino = host_guest_ino(fs, attr->id),
         .mode = attr->mode,
         .nlink = attr->nlink,
         .uid = guest_owner(attr->uid, config->host_uid, config->uid, attr->flags),
@@ -213,6 +216,16 @@ static void update(struct host_inode *inode, const struct gofer_attr *attr, int6
         .mtime = attr->mtime,
         .ctime = attr->ctime,
     };
+}
+
+static void update(struct host_inode *inode, const struct gofer_attr *attr, int64_t as_of_ns)
+{
+    /* A listing can be older than what is known of one of its files. */
+    if (as_of_ns + HOST_VALID_NS < inode->inode.attr_valid_until_ns)
+        return;
+    inode->flags = attr->flags;
+    inode->inode.attr_valid_until_ns = as_of_ns + HOST_VALID_NS;
+    inode->inode.attr = host_guest_attr(hostfs_of(inode), attr);
 }
 
 /* Forgets an inode whose number the host has given to another file. */
@@ -240,6 +253,7 @@ struct host_inode *host_intern(struct hostfs *fs, const struct gofer_attr *attr,
         if (!inode)
             return NULL;
         inode_init(&inode->inode, &fs->fs, &host_inode_ops);
+        inode->inode.attr_valid_until_ns = 0;
         inode->id = attr->id;
         inode->birth = attr->birth;
         list_init(&inode->names);

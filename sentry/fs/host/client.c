@@ -10,12 +10,17 @@
 #include "sentry/fs/host/host.h"
 
 /* CPUs beyond this share channels, which is only slower. */
-#define CPU_CHANNELS_MAX (GOFER_CHANNELS_MAX / 2)
+#define CPU_CHANNELS_MAX (GOFER_CHANNELS_MAX / 4)
 #define SPARE_DESCRIPTORS_MAX 1024
 #define DESCRIPTORS_PREPARED 4096
 
 static int first_channel = -1;
-static int cpu_channels[CPU_CHANNELS_MAX]; /* each one more than its descriptor; 0 for none */
+/* The second socket serves while a thread that has dropped the kernel lock waits on the first. */
+static struct cpu_channel {
+    int sockets[2]; /* each one more than its descriptor; 0 for none */
+    char *message;  /* for that thread */
+    bool is_busy;
+} cpu_channels[CPU_CHANNELS_MAX];
 static size_t spare_descriptors;
 static _Alignas(8) char quick_message[GOFER_MESSAGE_MAX];
 
@@ -100,7 +105,7 @@ static int64_t ask_on(int socket, const struct gofer_query *query, struct gofer_
 {
     struct exchange exchange = {.socket = socket, .message = quick_message, .answer = answer};
     int err = prepare(&exchange, query);
-    answer->as_of_ns = host_monotonic_ns();
+    answer->as_of_ns = cache_now_ns();
     return err < 0 ? err : run_exchange(&exchange);
 }
 
@@ -112,25 +117,41 @@ static int open_channel(int cpu)
     return err < 0 ? err : fd_take(&answer.fds[0]);
 }
 
-static int current_channel(void)
+static int64_t ask_unlocked(struct cpu_channel *channel, const struct gofer_query *query,
+                            struct gofer_answer *answer)
 {
-    static int latest = -1;
-    int cpu = sched_getcpu();
-    int *slot = &cpu_channels[(unsigned)cpu % CPU_CHANNELS_MAX];
-    if (!*slot) {
-        int made = open_channel(cpu);
-        if (made < 0)
-            return latest < 0 ? made : latest;
-        latest = made;
-        *slot = made + 1;
-    }
-    return *slot - 1;
+    struct exchange exchange = {
+        .socket = channel->sockets[0] - 1, .message = channel->message, .answer = answer};
+    int64_t result = prepare(&exchange, query);
+    if (result < 0)
+        return result;
+    answer->as_of_ns = cache_now_ns();
+    channel->is_busy = true;
+    struct fiber *fiber = kernel_unlock();
+    result = run_exchange(&exchange);
+    kernel_relock(fiber);
+    channel->is_busy = false;
+    return result;
 }
 
 int64_t gofer_ask(const struct gofer_query *query, struct gofer_answer *answer)
 {
-    int socket = current_channel();
-    return socket < 0 ? socket : ask_on(socket, query, answer);
+    static const struct cpu_channel *oldest;
+    int cpu = sched_getcpu();
+    struct cpu_channel *channel = &cpu_channels[(unsigned)cpu % CPU_CHANNELS_MAX];
+    int *slot = &channel->sockets[channel->is_busy];
+    int socket = *slot ? *slot - 1 : open_channel(cpu);
+    if (socket < 0 && oldest && !oldest->is_busy)
+        return ask_on(oldest->sockets[0] - 1, query, answer);
+    if (socket < 0)
+        return socket;
+    *slot = socket + 1;
+    oldest = oldest ? oldest : channel;
+    if (query->lets_others_run && !channel->message)
+        channel->message = mem_alloc(GOFER_MESSAGE_MAX);
+    if (query->lets_others_run && channel->message && !channel->is_busy)
+        return ask_unlocked(channel, query, answer);
+    return ask_on(socket, query, answer);
 }
 
 int64_t gofer_ask_slowly(struct gofer_lane *lane, const struct gofer_query *query,
@@ -147,7 +168,7 @@ int64_t gofer_ask_slowly(struct gofer_lane *lane, const struct gofer_query *quer
     int64_t result = prepare(&exchange, query);
     if (result == 0)
         result = fiber_offload(run_exchange, &exchange);
-    answer->as_of_ns = host_monotonic_ns();
+    answer->as_of_ns = cache_now_ns();
     return result;
 }
 

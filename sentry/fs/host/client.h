@@ -17,11 +17,12 @@ struct gofer_query {
     size_t data_length;
     const struct host_fd *sent;
     bool enters_slow_mount; /* for host_ask */
+    bool lets_others_run;   /* the kernel lock may be dropped meanwhile */
 };
 
 /* Declare it with GOFER_ANSWER. */
 struct gofer_answer {
-    int64_t as_of_ns; /* the monotonic time at which it was true */
+    int64_t as_of_ns; /* the time of cache_now_ns at which it was true */
     int64_t offset;
     const char *body; /* good until the next request or block */
     size_t length;
@@ -40,7 +41,7 @@ static inline bool gofer_answer_next(const struct gofer_answer *answer,
     return *record != NULL;
 }
 
-/* Returns the reply's result. Never blocks. */
+/* Returns the reply's result. Blocks only if the query lets others run. */
 MUST_CHECK int64_t gofer_ask(const struct gofer_query *query, struct gofer_answer *answer);
 
 /* A channel for slow requests, made at its first use and kept. Zero it. */

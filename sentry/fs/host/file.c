@@ -51,7 +51,7 @@ static bool reads_from_bytes(struct file *base)
 {
     const struct host_file *file = host_file_of(base);
     return !file->host &&
-           (file->bytes->valid_until_ns > host_monotonic_ns() || need_descriptor(base) < 0);
+           (file->bytes->valid_until_ns > cache_now_ns() || need_descriptor(base) < 0);
 }
 
 static int64_t transfer(struct file *file, struct file_io *io, bool writes)

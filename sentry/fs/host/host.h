@@ -10,6 +10,9 @@ MUST_CHECK int gofer_connect(int channel);
 /* The root of one of the policy's trees, as a filesystem of its own. Blocks. */
 MUST_CHECK int hostfs_new(struct task *task, uint32_t tree, bool writable, struct inode **root);
 
+/* Makes whatever is known of host trees be asked again. Never blocks. */
+void hostfs_expire(void);
+
 /* For a layer that keeps changes to a host tree: 0, or the error that the policy has for changing
  * `inode` itself (a NULL name) or for making, removing or renaming `name` in it. Blocks. */
 MUST_CHECK int hostfs_may_change(struct inode *inode, const char *name);

@@ -72,6 +72,8 @@ struct host_listing {
     int64_t valid_until_ns;
     struct buffer records, starts;
     size_t count;
+    bool has_attrs;      /* in all of its records; they are cached one by one as they are wanted */
+    uint32_t *by_name;   /* made at first need: open addressing, with 1 + an entry's index */
     size_t next_to_open; /* where opening ahead goes on */
 };
 
@@ -122,6 +124,7 @@ void host_inode_forget(struct host_inode *inode);
 void host_inode_release(struct inode *base);
 /* The number that guests see for a host inode. */
 uint64_t host_guest_ino(const struct hostfs *fs, struct gofer_id id);
+struct inode_attr host_guest_attr(const struct hostfs *fs, const struct gofer_attr *attr);
 
 struct host_name *host_name_find(const struct host_inode *dir, const char *text);
 /* Notes what a name leads to; NULL for nothing. */
@@ -159,12 +162,16 @@ struct host_bytes *host_take_bytes(struct host_inode *inode);
 MUST_CHECK int host_need_reader(struct host_inode *inode);
 /* A current listing, as a new reference. Blocks. */
 MUST_CHECK int host_list(struct host_inode *dir, struct host_listing **out);
+int host_list_attrs(struct inode *base, size_t most, struct attr_sink *sink);
 
 /* listing.c */
 
-/* Replaces `dir->listing`, and with `with_attrs` caches every entry. Blocks. */
+/* Replaces `dir->listing`. In a writable tree, `with_attrs` caches every entry at once. Blocks. */
 MUST_CHECK int host_listing_fetch(struct host_inode *dir, bool with_attrs);
 const struct gofer_record *host_listing_at(const struct host_listing *listing, size_t index);
+/* Caches `name` if a current listing with attributes has it. -EAGAIN if there is no such listing.
+ */
+MUST_CHECK int host_listing_intern(struct host_inode *dir, const char *name);
 void host_listing_put(struct host_listing *listing);
 MUST_CHECK int host_directory_open(struct host_inode *dir, uint32_t flags, struct file **out);
 

@@ -22,7 +22,7 @@ static int ask_and_absorb(struct host_inode *inode, struct host_inode *other_dir
 static int host_refresh(UNUSED struct task *task, struct inode *base)
 {
     struct host_inode *inode = host_inode_of(base);
-    int64_t valid_until_ns = host_monotonic_ns() + HOST_VALID_NS;
+    int64_t valid_until_ns = cache_now_ns() + HOST_VALID_NS;
     const struct host_fd *open = host_any_descriptor(inode);
     struct stat status;
     if (open && !host_is_slow(inode) && host_read_status(open->fd, &base->attr, &status) == 0) {
@@ -268,6 +268,12 @@ static void host_release(struct inode *base)
     host_inode_release(base);
 }
 
+static bool host_is_settled(const struct inode *base)
+{
+    const struct host_inode *inode = container_of(base, struct host_inode, inode);
+    return !hostfs_of(inode)->writable && !host_is_slow(inode);
+}
+
 const struct inode_ops host_inode_ops = {
     .lookup = host_lookup,
     .create = host_create,
@@ -283,6 +289,8 @@ const struct inode_ops host_inode_ops = {
     .listxattr = host_listxattr,
     .watch = host_watch,
     .may_change = hostfs_may_change,
+    .is_settled = host_is_settled,
+    .list_attrs = host_list_attrs,
     .release = host_release,
 };
 

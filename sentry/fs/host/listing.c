@@ -1,5 +1,7 @@
 /* Listings of host directories. An open directory reads from a snapshot, taken when it is read
  * from the start, so that changes never make it skip or repeat an entry. */
+#include <string.h>
+
 #include "base/alloc.h"
 #include "sentry/fs/host/hostfs.h"
 
@@ -14,6 +16,7 @@ void host_listing_put(struct host_listing *listing)
         return;
     buffer_cleanup(&listing->records);
     buffer_cleanup(&listing->starts);
+    mem_free(listing->by_name);
     mem_free(listing);
 }
 DEFINE_AUTO(host_listing, struct host_listing, host_listing_put)
@@ -24,37 +27,72 @@ const struct gofer_record *host_listing_at(const struct host_listing *listing, s
     return (const struct gofer_record *)(listing->records.data + starts[index]);
 }
 
-/* Appends the record without its attributes, and with the number that the guest sees. */
-static void add_entry(struct host_listing *listing, const struct host_inode *dir,
-                      const struct gofer_record *record)
+static size_t slot_mask(const struct host_listing *listing)
 {
-    const struct gofer_attr *attr = gofer_record_attr(record);
-    struct gofer_id id = attr ? attr->id : (struct gofer_id){dir->id.dev, record->ino};
-    struct gofer_record entry = {.ino = host_guest_ino(hostfs_of(dir), id),
-                                 .length = record->length - (attr ? sizeof(*attr) : 0),
-                                 .type = record->type};
-    buffer_append(&listing->starts, &listing->records.length, sizeof(size_t));
-    buffer_append(&listing->records, &entry, sizeof(entry));
-    buffer_append(&listing->records, gofer_record_text(record), entry.length - sizeof(entry));
-    listing->count++;
+    return (size_t)(UINT64_MAX >> __builtin_clzll(2 * listing->count + 1));
 }
 
-/* Returns whether all the entries are now in the name cache. */
-static bool take_in_entries(struct host_listing *listing, struct host_inode *dir,
-                            const struct gofer_answer *answer)
+/* The slot that has `name`, or the free one where it belongs. */
+static uint32_t *slot_for(const struct host_listing *listing, const char *name)
 {
-    bool all_cached = true;
-    for (const struct gofer_record *record = NULL; gofer_answer_next(answer, &record);) {
-        add_entry(listing, dir, record);
-        struct host_inode *child;
-        if (record->has_attr &&
-            host_intern_child(dir, gofer_record_text(record), gofer_record_attr(record),
-                              answer->as_of_ns, &child) == 0)
-            child->attr_foreseen = true;
-        else
-            all_cached = false;
+    for (size_t at = hash_bytes(name, strlen(name), 0);; at++) {
+        uint32_t *slot = &listing->by_name[at & slot_mask(listing)];
+        if (!*slot || strcmp(gofer_record_text(host_listing_at(listing, *slot - 1)), name) == 0)
+            return slot;
     }
-    return all_cached;
+}
+
+static bool index_names(struct host_listing *listing)
+{
+    listing->by_name = mem_array(slot_mask(listing) + 1, sizeof(*listing->by_name));
+    for (size_t i = 0; listing->by_name && i < listing->count; i++)
+        *slot_for(listing, gofer_record_text(host_listing_at(listing, i))) = (uint32_t)i + 1;
+    return listing->by_name;
+}
+
+static int intern_entry(struct host_inode *dir, const struct gofer_record *entry, int64_t as_of_ns)
+{
+    struct host_inode *child;
+    int err = host_intern_child(dir, gofer_record_text(entry), gofer_record_attr(entry), as_of_ns,
+                                &child);
+    if (err == 0)
+        child->attr_foreseen = true;
+    return err;
+}
+
+int host_listing_intern(struct host_inode *dir, const char *name)
+{
+    struct host_listing *listing = dir->listing;
+    if (!listing || !listing->has_attrs || listing->valid_until_ns <= cache_now_ns() ||
+        (!listing->by_name && !index_names(listing)))
+        return -EAGAIN;
+    uint32_t found = *slot_for(listing, name);
+    int64_t as_of_ns = listing->valid_until_ns - HOST_VALID_NS;
+    return found ? intern_entry(dir, host_listing_at(listing, found - 1), as_of_ns)
+                 : host_name_set(dir, name, NULL, as_of_ns);
+}
+
+/* Appends the records, with the numbers that the guest sees. Returns whether all have attributes
+ * and, if `caches`, are in the name cache now. */
+static bool take_in_entries(struct host_listing *listing, struct host_inode *dir,
+                            const struct gofer_answer *answer, bool caches)
+{
+    size_t base = listing->records.length;
+    buffer_append(&listing->records, answer->body, answer->length);
+    bool is_complete = true;
+    for (const struct gofer_record *record = NULL;
+         !listing->records.failed && gofer_answer_next(answer, &record);) {
+        size_t start = base + (size_t)((const char *)record - answer->body);
+        const struct gofer_attr *attr = gofer_record_attr(record);
+        struct gofer_id id = attr ? attr->id : (struct gofer_id){dir->id.dev, record->ino};
+        ((struct gofer_record *)(listing->records.data + start))->ino =
+            host_guest_ino(hostfs_of(dir), id);
+        buffer_append(&listing->starts, &start, sizeof(start));
+        listing->count++;
+        if (!attr || (caches && intern_entry(dir, record, answer->as_of_ns) < 0))
+            is_complete = false;
+    }
+    return is_complete;
 }
 
 int host_listing_fetch(struct host_inode *dir, bool with_attrs)
@@ -65,10 +103,13 @@ int host_listing_fetch(struct host_inode *dir, bool with_attrs)
     listing->refs = 1;
     dir->misses = 0;
 
+    /* In a writable tree, the guest's changes reach cached inodes but not a listing's records. */
+    bool caches = hostfs_of(dir)->writable;
     /* While a slow listing blocks, names can be evicted or changed. */
     bool complete = !host_is_slow(dir);
     struct gofer_query query = {
-        .request = {.op = GOFER_LIST, .flags = with_attrs ? GOFER_WITH_ATTRS : 0}};
+        .request = {.op = GOFER_LIST, .flags = with_attrs ? GOFER_WITH_ATTRS : 0},
+        .lets_others_run = with_attrs && !caches};
     for (bool first = true; query.request.offset != -1; first = false) {
         GOFER_ANSWER(answer);
         int err = (int)host_ask(dir, NULL, &query, &answer);
@@ -76,13 +117,14 @@ int host_listing_fetch(struct host_inode *dir, bool with_attrs)
             return err == -ESTALE ? -ENOENT : err;
         if (first && (complete || answer.offset == -1))
             listing->valid_until_ns = answer.as_of_ns + HOST_VALID_NS;
-        complete = take_in_entries(listing, dir, &answer) && complete;
+        complete = take_in_entries(listing, dir, &answer, caches) && complete;
         if (listing->records.failed || listing->starts.failed)
             return -ENOMEM;
         query.request.offset = answer.offset;
     }
-    if (complete)
+    if (complete && caches)
         dir->complete_until_ns = listing->valid_until_ns;
+    listing->has_attrs = complete && !caches;
     host_cool(dir);
     dir->listing = TAKE(listing);
     host_keep_warm(dir);

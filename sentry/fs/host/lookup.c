@@ -38,11 +38,15 @@ static void note_use(bool *was_foreseen, int64_t *credit)
     *was_foreseen = false;
 }
 
+static int64_t likely_entries(const struct host_inode *dir)
+{
+    return dir->listing ? (int64_t)dir->listing->count
+                        : dir->inode.attr.size / DIRECTORY_BYTES_PER_ENTRY;
+}
+
 static bool can_afford_attrs(const struct host_inode *dir)
 {
-    int64_t entries = dir->listing ? (int64_t)dir->listing->count
-                                   : dir->inode.attr.size / DIRECTORY_BYTES_PER_ENTRY;
-    return attr_credit > entries && !host_is_slow(dir) && !dir->holds_slow_mount;
+    return attr_credit > likely_entries(dir) && !host_is_slow(dir) && !dir->holds_slow_mount;
 }
 
 static int list_afresh(struct host_inode *dir, bool with_attrs)
@@ -56,7 +60,7 @@ static int list_afresh(struct host_inode *dir, bool with_attrs)
 int host_list(struct host_inode *dir, struct host_listing **out)
 {
     host_cache_trim();
-    if (!dir->listing || dir->listing->valid_until_ns <= host_monotonic_ns()) {
+    if (!dir->listing || dir->listing->valid_until_ns <= cache_now_ns()) {
         int err = list_afresh(dir, attrs_were_wanted && can_afford_attrs(dir));
         if (err < 0)
             return err;
@@ -64,6 +68,28 @@ int host_list(struct host_inode *dir, struct host_listing **out)
     attrs_were_wanted = false;
     dir->listing->refs++;
     *out = dir->listing;
+    return 0;
+}
+
+int host_list_attrs(struct inode *base, size_t most, struct attr_sink *sink)
+{
+    struct host_inode *dir = host_inode_of(base);
+    host_cache_trim();
+    earn(&attr_credit, (int64_t)sink->hits * CREDIT_PER_HIT);
+    if (likely_entries(dir) > (int64_t)most)
+        return -EAGAIN;
+    bool is_known =
+        dir->listing && dir->listing->has_attrs && dir->listing->valid_until_ns > cache_now_ns();
+    int err = is_known ? 0 : can_afford_attrs(dir) ? list_afresh(dir, true) : -EAGAIN;
+    if (err < 0 || !dir->listing->has_attrs)
+        return -EAGAIN;
+    for (size_t i = 0; i < dir->listing->count; i++) {
+        const struct gofer_record *entry = host_listing_at(dir->listing, i);
+        struct inode_attr attr = host_guest_attr(hostfs_of(dir), gofer_record_attr(entry));
+        sink->emit(sink, gofer_record_text(entry), &attr);
+    }
+    sink->valid_until_ns = dir->listing->valid_until_ns;
+    attrs_were_wanted = true;
     return 0;
 }
 
@@ -144,7 +170,7 @@ struct host_bytes *host_take_bytes(struct host_inode *inode)
         open_ahead(dir);
     }
     AUTO(mem) struct host_bytes *bytes = TAKE(inode->bytes);
-    int64_t now = host_monotonic_ns();
+    int64_t now = cache_now_ns();
     if (!bytes || inode->reader || bytes->valid_until_ns <= now)
         return NULL;
     note_use(&inode->reader_foreseen, &open_credit);
@@ -167,7 +193,7 @@ int host_need_reader(struct host_inode *inode)
         host_keep_reader(inode, fd_take(&answer.fds[0]));
     }
     note_use(&inode->reader_foreseen, &open_credit);
-    inode->opened_ns = host_monotonic_ns();
+    inode->opened_ns = cache_now_ns();
     host_keep_warm(inode);
     return inode->reader ? 0 : -ENOMEM;
 }
@@ -184,15 +210,18 @@ static int give(struct lookup *lookup, struct host_inode *inode, int64_t valid_u
 }
 
 /* -EAGAIN if the cache does not know. */
-static int look_in_cache(const struct host_inode *dir, struct lookup *lookup)
+static int look_in_cache(struct host_inode *dir, struct lookup *lookup)
 {
-    int64_t now = host_monotonic_ns();
+    int64_t now = cache_now_ns();
     const struct host_name *name = host_name_find(dir, lookup->name);
     if (name && name->valid_until_ns > now)
         return give(lookup, name->inode, name->valid_until_ns);
     if (!(name && name->inode) && dir->complete_until_ns > now)
         return give(lookup, NULL, dir->complete_until_ns);
-    return -EAGAIN;
+    if (host_listing_intern(dir, lookup->name) < 0)
+        return -EAGAIN;
+    name = host_name_find(dir, lookup->name);
+    return give(lookup, name->inode, name->valid_until_ns);
 }
 
 /* The name and the plain components that follow it; returns whether that is all of the path. */
@@ -328,7 +357,6 @@ static bool was_used(const struct host_inode *dir, const char *name)
 
 static int look_further(struct host_inode *dir, struct lookup *lookup)
 {
-    host_cache_trim();
     if (dir->used_count > 1 && was_used(dir, lookup->name) && !host_is_slow(dir) &&
         !dir->holds_slow_mount)
         renew_used_names(dir);
@@ -341,6 +369,7 @@ static int look_further(struct host_inode *dir, struct lookup *lookup)
 int host_lookup(UNUSED struct task *task, struct inode *base, struct lookup *lookup)
 {
     struct host_inode *dir = host_inode_of(base);
+    host_cache_trim();
     int result = look_in_cache(dir, lookup);
     if (result == -EAGAIN)
         result = look_further(dir, lookup);

@@ -131,6 +131,19 @@ static void overlay_watch(struct inode *inode, bool watched)
         inode_unlisten(node->lower, listener);
 }
 
+static bool overlay_is_settled(const struct inode *inode)
+{
+    const struct overlay_node *node = container_of(inode, struct overlay_node, inode);
+    return !node->own_attr && node->names.by_name.count == 0 && node->lower &&
+           node->lower->ops->is_settled && node->lower->ops->is_settled(node->lower);
+}
+
+static int overlay_list_attrs(struct inode *dir, size_t most, struct attr_sink *sink)
+{
+    struct inode *lower = node_of(dir)->lower;
+    return lower->ops->list_attrs(lower, most, sink);
+}
+
 const struct inode_ops overlay_inode_ops = {
     .lookup = overlay_lookup,
     .create = overlay_create,
@@ -146,5 +159,7 @@ const struct inode_ops overlay_inode_ops = {
     .listxattr = overlay_listxattr,
     .may_change = overlay_may_change,
     .watch = overlay_watch,
+    .is_settled = overlay_is_settled,
+    .list_attrs = overlay_list_attrs,
     .release = node_release,
 };

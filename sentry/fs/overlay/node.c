@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "platform/platform.h"
 #include "sentry/fs/host/host.h"
 #include "sentry/fs/overlay/internal.h"
 #include "sentry/fs/tmp/attr.h"
@@ -174,6 +175,8 @@ int node_own_attr(struct overlay_node *node)
     int err = enter_names(node);
     if (err < 0)
         return err;
+    if (!node->own_attr)
+        platform_paths_changed(); /* It is no longer settled. */
     node->own_attr = true;
     for (struct overlay_node *dir = node->anchored ? NULL : settle(node), *next; dir; dir = next) {
         next = dir->anchored ? NULL : settle(dir);

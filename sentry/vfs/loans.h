@@ -1,0 +1,29 @@
+/* What a task's stub is lent, and what becomes of it; see platform/loan.h. Only files that
+ * inode_ops.is_settled vouches for are lent, so an answer is as fresh as the sentry's would be. */
+#pragma once
+
+#include "platform/loan.h"
+#include "sentry/vfs/file.h"
+
+/* Zeroed, the task has none. */
+struct task_loan {
+    enum loan_kind kind;
+    bool is_over;      /* the stub has lost it, and only `file` is left to drop */
+    struct file *file; /* a reference */
+    int fd;
+    bool reads_on;     /* the last file was read to its end, or as far as it was lent */
+    uint64_t events;   /* counts the task's */
+    uint64_t scan_key; /* stands for the last stat call, but for the last name in its path */
+    uint64_t scan_event;
+    unsigned scan_streak;
+    unsigned scan_hits; /* the answers that the last directory gave */
+};
+
+/* Call when `file` has just been opened as `fd`. Blocks. */
+void loan_offer_file(struct task *task, struct file *file, int fd);
+/* Call when `call` has just found a regular file at `path`, and stored its result. Blocks. */
+void loan_offer_directory(struct task *task, const struct status_call *call, const char *path);
+/* Ends the loan of a task that may be running, and brings its descriptor up to date. */
+void loan_recall(struct task *task);
+/* Call at each of the task's events, before anything else. Blocks. */
+void loan_settle(struct task *task);
