@@ -175,9 +175,11 @@ const char *take_cache(struct options *options, const char *value)
 
 const char *take_variable(struct options *options, const char *value)
 {
-    if (!variables_add(&options->variables, value))
-        return bad_value("an environment variable", value, "NAME or NAME=VALUE");
     const char *name = variable_name(value);
+    if (!variables_add(&options->variables, value))
+        return text_format("bad name \"%s\" for an environment variable: expected NAME or "
+                           "NAME=VALUE, with no blank or control character in NAME",
+                           name);
     strings_remove(&options->own_variables, name);
     if (!strchr(value, '='))
         strings_add(&options->own_variables, name);

@@ -17,10 +17,15 @@ static const struct quantity {
     [FIELD_PIDS] = {parse_pids, format_number, PIDS_FORM},
 };
 
+bool flag_is(const struct flag *flag, const char *name)
+{
+    return strcmp(flag->name, name) == 0;
+}
+
 const struct flag *flag_named(const char *name)
 {
     for (size_t i = 0; i < flag_count; i++) {
-        if (strcmp(flags[i].name, name) == 0)
+        if (flag_is(&flags[i], name))
             return &flags[i];
     }
     return NULL;

@@ -53,6 +53,7 @@ extern const size_t flag_count;
 /* NULL if there is none. */
 const struct flag *flag_named(const char *name);
 const struct flag *flag_of_letter(char letter);
+bool flag_is(const struct flag *flag, const char *name);
 /* The flag of `uses` whose name is the fewest edits from `name`, and at most `edits`; or NULL. */
 const char *flag_nearest(const char *name, unsigned uses, size_t edits);
 /* The values that it may have, if they are a few words. */

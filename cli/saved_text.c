@@ -82,7 +82,8 @@ const char *saved_text_decode(const char *bytes, size_t length, const char **tex
         if (point > CODE_POINT_MAX || (point >= HIGH_SURROGATES && point < SURROGATES_END))
             return text_format("line %zu is not valid %s; save it as UTF-8", line,
                                decoder.is_utf16 ? "UTF-16" : "UTF-8");
-        if (point == BYTE_ORDER_MARK && last == '\n') /* `cat` leaves one where each file began */
+        if (point == BYTE_ORDER_MARK &&
+            (last == '\n' || last == '\r')) /* `cat` leaves one where each file began */
             continue;
         line += point == '\r' || (point == '\n' && last != '\r');
         last = point;

@@ -17,7 +17,11 @@ const char *variable_name(const char *variable)
 bool variables_add(struct strings *variables, const char *text)
 {
     size_t name_length = strcspn(text, "=");
-    if (name_length == 0 || strcspn(text, BLANKS) < name_length)
+    for (size_t i = 0; i < name_length; i++) {
+        if ((unsigned char)text[i] <= ' ')
+            return false;
+    }
+    if (name_length == 0)
         return false;
     const char *own = text[name_length] ? NULL : getenv(text);
     if (text[name_length] || own)

@@ -13,7 +13,7 @@
 static const char *expand_home(const struct flag *flag, const char **value)
 {
     const char *path = *value;
-    if (!(flag->traits & HOST_PATH) && strcmp(flag->name, "hide") != 0)
+    if (!(flag->traits & HOST_PATH) && !flag_is(flag, "hide"))
         return NULL;
     if (path[0] == '$')
         return "variables are not expanded; write ~/ for your home, or ./$ for such a name";
@@ -39,6 +39,8 @@ static const char *take_value(const struct flag *flag, const struct node *node,
     const char *value = node->text;
     if (!*value)
         return node_problem(node, "the value is empty; expected %s", flag->value);
+    if (flag_is(flag, "hide") && (value[0] == ' ' || value[strlen(value) - 1] == ' '))
+        log_notice("%s", node_problem(node, "the space around \"%s\" is part of the name", value));
     const char *problem = expand_home(flag, &value);
     if (!problem)
         problem = flag_take(flag, options, value);
@@ -109,7 +111,7 @@ const char *options_load(const char *text, size_t length, struct options *option
 /* The value that a policy file must have to mean `value`. */
 static json_object *written_value(const struct flag *flag, const char *value)
 {
-    bool is_hide = strcmp(flag->name, "hide") == 0;
+    bool is_hide = flag_is(flag, "hide");
     if (!flag->value)
         return json_object_new_boolean(true);
     if ((flag->traits & NUMERIC) && !value[strspn(value, "0123456789.")])
@@ -141,7 +143,7 @@ static const char *stored_value(const struct flag *flag, const char *value)
     if (text_after(value, "/dev/fd/") || text_after(value, "/dev/std") ||
         text_after(value, "/proc/self/"))
         return NULL;
-    if (strcmp(flag->name, "volume") != 0)
+    if (!flag_is(flag, "volume"))
         return path_from_here(value);
     return value[0] == '/' ? value : text_format("%s/%s", path_from_here("."), value);
 }
@@ -157,8 +159,8 @@ static json_object *write_policy(const struct options *options, bool is_stored)
             const char *value = is_stored ? stored_value(flag, values.items[i]) : values.items[i];
             if (!value)
                 continue;
-            json_object *item = written_value(
-                flag, strcmp(flag->name, "env") == 0 ? without_secret(options, value) : value);
+            json_object *item =
+                written_value(flag, flag_is(flag, "env") ? without_secret(options, value) : value);
             if (!member)
                 member = flag->traits & REPEATS ? json_object_new_array() : item;
             if (flag->traits & REPEATS)

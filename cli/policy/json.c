@@ -93,8 +93,15 @@ static const char *unexpected(struct reader *reader, const char *path, const cha
     static const char comment[] = "a comment, which JSON does not have";
     static const char quote[] = "a curly or single quote; use \"";
     static const char *const slips[][2] = {
-        {"//", comment},   {"/*", comment},   {"#", comment},    {"'", quote},
-        {"\u201c", quote}, {"\u201d", quote}, {"\u2018", quote}, {"\u00a0", "a no-break space"},
+        {"```", "a Markdown fence; remove it"},
+        {"//", comment},
+        {"/*", comment},
+        {"#", comment},
+        {"'", quote},
+        {"\u201c", quote},
+        {"\u201d", quote},
+        {"\u2018", quote},
+        {"\u00a0", "a no-break space"},
     };
     struct node place = node_here(reader, path);
     if (reader->next == reader->end)

@@ -43,27 +43,22 @@ const char *take_unset(struct options *options, const char *value)
     return NULL;
 }
 
-static bool is_flag(const struct flag *flag, const char *name)
-{
-    return strcmp(flag->name, name) == 0;
-}
-
 /* What a value of a list is about. A later value about the same thing replaces it. */
 static const char *subject_of(const struct flag *flag, const char *value)
 {
-    if (is_flag(flag, "env") || is_flag(flag, "ulimit"))
+    if (flag_is(flag, "env") || flag_is(flag, "ulimit"))
         return text_split(value, '=').items[0];
-    if (is_flag(flag, "publish"))
+    if (flag_is(flag, "publish"))
         return text_format("%.*s", (int)(strrchr(value, ':') - value), value);
-    return is_flag(flag, "cache") ? text_split(value, ':').items[1] : value;
+    return flag_is(flag, "cache") ? text_split(value, ':').items[1] : value;
 }
 
 static bool is_dropped(const struct flag *flag, const struct options *top)
 {
     return strings_has(&top->unset, flag->name) ||
-           (is_flag(flag, "allow") && top->network.is_closed) ||
-           (is_flag(flag, "no-project") && top->write_project) ||
-           (is_flag(flag, "write-project") && top->no_project);
+           (flag_is(flag, "allow") && top->network.is_closed) ||
+           (flag_is(flag, "no-project") && top->write_project) ||
+           (flag_is(flag, "write-project") && top->no_project);
 }
 
 static void take_again(const struct flag *flag, struct options *options, const char *value)
@@ -83,7 +78,7 @@ static void keep_lower(const struct flag *flag, const struct options *base,
     struct strings lower = flag_values(flag, base);
     for (size_t i = 0; i < lower.count; i++) {
         const char *value = lower.items[i];
-        bool is_lifted = is_flag(flag, "deny") && strings_has(&top->network.allow, value);
+        bool is_lifted = flag_is(flag, "deny") && strings_has(&top->network.allow, value);
         if (!is_lifted && !strings_has(&subjects, subject_of(flag, value)))
             take_again(flag, result, value);
     }

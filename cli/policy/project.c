@@ -182,4 +182,6 @@ void plan_protect_git(struct plan *plan, struct strings *gofer_words)
         protect_work_tree(plan, tops.items[i], gofer_words);
     if (plan->options->write_project && plan->work_tree)
         protect_other_tools(plan, gofer_words);
+    if (plan->options->policy_file) /* or the guest could loosen its next run */
+        protect(plan, "/", path_from_here(plan->options->policy_file), gofer_words);
 }

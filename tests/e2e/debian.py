@@ -43,7 +43,9 @@ def cached_tree():
                 # What it mounts stays in a namespace of its own, even if it is killed.
                 command = ["unshare", "--mount", "debootstrap", "--variant=minbase", codename]
                 subprocess.run(
-                    [*command, f"{scratch}/tree", mirror], check=True, env={**os.environ, "PATH": PATH}
+                    [*command, f"{scratch}/tree", mirror],
+                    check=True,
+                    env={**os.environ, "PATH": PATH},
                 )
                 Path(scratch, "tree").rename(tree)
     return tree
