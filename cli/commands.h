@@ -9,6 +9,9 @@ int command_policy(const char *const *words);
 int command_doctor(const char *const *words);
 int command_syscalls(const char *const *words);
 
+/* Opens /dev/null for those of 0 to 2 that are closed. Call first. */
+void fill_standard_descriptors(void);
+bool is_help(const char *word);
 /* Prints the help for all of Stockade. */
 void print_help(void);
 /* For a command whose one option is a format: the index in `formats` of the one asked for, or -1 if

@@ -2,10 +2,7 @@
  * namespaces while the policy is worked out and the gofer starts. */
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,40 +56,15 @@ struct wait_statuses sandbox_destroy(bool drain)
     return statuses;
 }
 
-void explain_loss(const char *part, int status)
+struct sandbox *sandbox_get(void)
 {
-    if (WIFSIGNALED(status))
-        log_error("the %s was killed by signal %d (%s), so the sandbox has ended", part,
-                  WTERMSIG(status), strsignal(WTERMSIG(status)));
-    else if (WEXITSTATUS(status) != EXIT_STOCKADE_FAILED) /* With that, it has said why. */
-        log_error("the %s exited with status %d, so the sandbox has ended", part,
-                  WEXITSTATUS(status));
+    return &sandbox;
 }
 
 static void destroy_at_exit(void)
 {
     sandbox_destroy(false);
-}
-
-/* Refuses what would give the sentry more than the guest has. */
-static void check_inherited(int fd)
-{
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        FAIL("cannot pass descriptor %d: it is not open; check the count given to --preserve-fds",
-             fd);
-    if (S_ISDIR(status.st_mode) || (fcntl(fd, F_GETFL) & O_PATH))
-        FAIL("cannot pass descriptor %d: it is a directory or a bare path; show it with --read",
-             fd);
-    if (!S_ISSOCK(status.st_mode))
-        return;
-    int type = 0;
-    struct sockaddr_storage peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)}) < 0 ||
-        (type != SOCK_STREAM && type != SOCK_SEQPACKET) ||
-        getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)}) < 0)
-        FAIL("cannot pass descriptor %d: it is a socket, but not a connected stream; use a pipe",
-             fd);
+    PLUGINS_CALL(clean_up, &sandbox);
 }
 
 /* Returns whether the host let it into namespaces. */
@@ -120,6 +92,7 @@ static bool start_sentry(void)
     if (pid < 0)
         FAIL("cannot start \"%s\": %s", argv[0], error_text(pid));
     sandbox.sentry = pid;
+    PLUGINS_CALL(spawned, &sandbox, PART_SENTRY, pid);
     if (log != STDERR_FILENO)
         close(log);
     return spawn.in_namespaces;
@@ -149,6 +122,7 @@ static int start_gofer(bool in_namespaces)
     if (pid < 0)
         FAIL("cannot start \"%s\": %s", argv.items[0], error_text(pid));
     sandbox.gofer = pid;
+    PLUGINS_CALL(spawned, &sandbox, PART_GOFER, pid);
     return for_sentry;
 }
 
@@ -169,6 +143,7 @@ static int start_egress(const struct options *options, bool in_namespaces)
     if (pid < 0)
         FAIL("cannot start \"%s\": %s", argv[0], error_text(pid));
     sandbox.egress = pid;
+    PLUGINS_CALL(spawned, &sandbox, PART_EGRESS, pid);
     close(channel);
     close(control);
 
@@ -182,7 +157,7 @@ static int start_egress(const struct options *options, bool in_namespaces)
     return for_sentry;
 }
 
-static void send_start(const struct options *options, uint32_t fd_count, int gofer_channel,
+static void send_start(const struct options *options, int gofer_channel,
                        int egress_channel)
 {
     const char *stub = spawn_find_program(STUB_PROGRAM);
@@ -196,16 +171,10 @@ static void send_start(const struct options *options, uint32_t fd_count, int gof
     static struct boot_config config; /* so that its padding is zero too */
     config.sandbox = sandbox.policy.sandbox;
     config.platform = options->platform;
-    config.guest_fd_count = fd_count;
     config.quiet = options->quiet;
     size_t count = START_FD_FIXED;
     if (config.sandbox.has_egress)
         fds[count++] = egress_channel;
-    terminal_open_console(fd_count, options->tty, &config.console, fds, &count);
-    for (uint32_t fd = 0; fd < fd_count; fd++) {
-        if (!(config.console.guest_fds >> fd & 1))
-            fds[count++] = (int)fd;
-    }
     fds[START_FD_CONFIG] = config_pack(&config);
 
     /* If the sentry has died, supervising finds out how. */
@@ -213,30 +182,31 @@ static void send_start(const struct options *options, uint32_t fd_count, int gof
     int64_t err = host_send(sandbox.control, &start, sizeof(start), fds, count, true);
     if (err < 0 && err != -EPIPE && err != -ECONNRESET)
         FAIL("cannot configure the sentry: %s", error_text(err));
-    /* With our copies gone, the other end of a pipe sees it when the guest closes its own. */
-    for (size_t i = 0; i < count; i++) {
-        if (fds[i] != STDERR_FILENO)
-            close(fds[i]);
-    }
+    for (size_t i = 0; i < count; i++)
+        close(fds[i]);
 }
 
-struct sandbox *sandbox_launch(const struct options *options, uint64_t ignored_signals)
+struct sandbox *sandbox_launch(const struct options *options,
+                               void (*make_policy)(const struct options *, struct policy *))
 {
-    uint32_t fd_count = STDERR_FILENO + 1 + options->preserved_fds;
-    for (uint32_t fd = 0; fd < fd_count; fd++)
-        check_inherited((int)fd);
+    sandbox.options = options;
+    sandbox.start_ns = host_monotonic_ns();
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || atexit(destroy_at_exit) != 0)
         FAIL("cannot prepare to clean up after the sandbox: %s", error_text(errno));
+    PLUGINS_CALL(prepare, &sandbox);
 
-    bool in_namespaces = start_sentry();
+    bool in_namespaces = sandbox.in_namespaces = start_sentry();
     /* Not before: the child that maps its ids shares this flag, and needs its /proc files. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         FAIL("cannot protect the supervisor's memory: %s", error_text(errno));
-    policy_make(options, &sandbox.policy);
-    sandbox.policy.sandbox.ignored_signals = ignored_signals;
+    make_policy(options, &sandbox.policy);
+    PLUGINS_CALL(configure, &sandbox);
     int gofer_channel = start_gofer(in_namespaces);
-    bool has_egress = sandbox.policy.sandbox.has_egress;
-    send_start(options, fd_count, gofer_channel,
-               has_egress ? start_egress(options, in_namespaces) : -1);
+    int egress_channel =
+        sandbox.policy.sandbox.has_egress ? start_egress(options, in_namespaces) : -1;
+    PLUGINS_CALL(starting, &sandbox);
+    send_start(options, gofer_channel, egress_channel);
+    sandbox_watch();
+    PLUGINS_CALL(launched, &sandbox);
     return &sandbox;
 }

@@ -7,9 +7,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/host.h"
 #include "cli/text.h"
 
-#define SANDBOX_FIELD(name) offsetof(struct packed_config, config.sandbox.name)
+#define SANDBOX_FIELD(name) (sizeof(struct packed_header) + offsetof(struct boot_config, sandbox.name))
+#define COMMAND_FIELD(name) (sizeof(struct packed_header) + offsetof(struct command_config, name))
 
 struct packer {
     struct buffer bytes;
@@ -66,29 +68,60 @@ static void follow_mounts(struct packer *packer, const struct mount_config *moun
     }
 }
 
+static void begin(struct packer *packer, const void *config, size_t size)
+{
+    append(packer, &(struct packed_header){0}, sizeof(struct packed_header));
+    append(packer, config, size);
+}
+
+static int finish(struct packer *packer)
+{
+    size_t table = append(packer, packer->pointers, packer->pointer_count * sizeof(uint64_t));
+    store(packer, offsetof(struct packed_header, pointers_at), table);
+    store(packer, offsetof(struct packed_header, pointer_count), packer->pointer_count);
+    int memfd = memfd_with(packer->bytes.data, packer->bytes.length);
+    buffer_cleanup(&packer->bytes);
+    free(packer->pointers);
+    return memfd;
+}
+
+int memfd_with(const void *bytes, size_t length)
+{
+    AUTO(fd) int memfd = (int)host_call(SYS_memfd_create, "stockade-config", MFD_CLOEXEC);
+    int64_t written = memfd < 0 ? memfd : host_call(SYS_write, memfd, bytes, length);
+    if (written != (int64_t)length)
+        return written < 0 ? (int)written : -EFBIG;
+    return fd_take(&memfd);
+}
+
 int config_pack(const struct boot_config *config)
 {
     const struct sandbox_config *sandbox = &config->sandbox;
     struct packer packer = {0};
-    append(&packer, &(struct packed_config){.config = *config}, sizeof(struct packed_config));
-    follow_list(&packer, SANDBOX_FIELD(argv), sandbox->argv);
-    follow_list(&packer, SANDBOX_FIELD(envp), sandbox->envp);
+    begin(&packer, config, sizeof(*config));
+    store(&packer, SANDBOX_FIELD(argv), 0);
+    store(&packer, SANDBOX_FIELD(envp), 0);
     follow_text(&packer, SANDBOX_FIELD(cwd), sandbox->cwd);
     follow_text(&packer, SANDBOX_FIELD(hostname), sandbox->hostname);
     follow(&packer, SANDBOX_FIELD(groups), sandbox->groups,
            sandbox->group_count * sizeof(*sandbox->groups));
     follow_mounts(&packer, sandbox->mounts, sandbox->mount_count);
 
-    size_t table = append(&packer, packer.pointers, packer.pointer_count * sizeof(uint64_t));
-    store(&packer, offsetof(struct packed_config, pointers_at), table);
-    store(&packer, offsetof(struct packed_config, pointer_count), packer.pointer_count);
-
-    int memfd = memfd_create("stockade-config", MFD_CLOEXEC);
-    if (memfd < 0 ||
-        write(memfd, packer.bytes.data, packer.bytes.length) != (ssize_t)packer.bytes.length)
+    int memfd = finish(&packer);
+    if (memfd < 0)
         FAIL("cannot write the sandbox's configuration: %s; check `ulimit -f` and `ulimit -n`",
-             error_text(errno));
-    buffer_cleanup(&packer.bytes);
-    free(packer.pointers);
+             error_text(memfd));
     return memfd;
+}
+
+int command_pack(const struct command_config *config)
+{
+    struct packer packer = {0};
+    begin(&packer, config, sizeof(*config));
+    follow_list(&packer, COMMAND_FIELD(argv), config->argv);
+    follow_list(&packer, COMMAND_FIELD(envp), config->envp);
+    follow_text(&packer, COMMAND_FIELD(cwd), config->cwd);
+    follow(&packer, COMMAND_FIELD(groups), config->groups,
+           config->group_count * sizeof(*config->groups));
+    return finish(&packer);
 }

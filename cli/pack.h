@@ -5,3 +5,6 @@
 
 /* Returns a memfd that holds it. Failure ends the process. */
 int config_pack(const struct boot_config *config);
+/* These return a memfd, or a negative errno. */
+MUST_CHECK int command_pack(const struct command_config *config);
+MUST_CHECK int memfd_with(const void *bytes, size_t length);

@@ -1,219 +1,238 @@
-/* Watches over a running sandbox: passes signals on, keeps the time limit, and works out how it
- * ended. The sentry may have been taken over, so nothing here waits for it or trusts it. */
+/* Watches over a running sandbox, ends it, and works out how it ended. */
 #include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <sys/time.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include "base/host.h"
 #include "cli/channel.h"
+#include "cli/command.h"
 #include "cli/egress.h"
-#include "cli/sandbox.h"
-#include "cli/terminal.h"
+#include "cli/foreground.h"
+#include "cli/pidfds.h"
 #include "gofer/policy.h"
 
-#define EXIT_SIGNAL_BASE 128
-/* Once the time is up, the alarm repeats, to free us from a write that nobody reads. */
-#define ALARM_REPEAT_US 200000
 #define REAPING_MS_MAX 1000
+/* For a sentry whose guests are done, and that has only to write its files. */
+#define FINISHING_NS_MAX (60 * NS_PER_SEC)
 
-enum {
-    POLL_CONTROL,
-    POLL_GOFER,
-    POLL_EGRESS,
-    POLL_PIDFDS,
-    POLL_SIGNALS,
-    POLL_TERMINAL,
-    POLL_COUNT = POLL_TERMINAL + TERMINAL_POLL_FDS,
-};
+static bool is_over;
+static bool has_finished; /* the sentry says so */
+static bool is_cut_short; /* from outside */
+static bool has_lost_part;
+static enum part lost_part;
 
-enum ending {
-    STILL_RUNNING,
-    COMMAND_EXITED,
-    SENTRY_LOST,
-    GOFER_LOST,
-    EGRESS_LOST,
-};
-
-static const int passed_signals[] = {SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
-                                     SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT};
-
-static const struct sandbox *sandbox;
-static volatile sig_atomic_t timed_out;
-static bool stop_was_asked;
-
-static uint64_t find_ignored_signals(void)
+static void outcome_set_list(struct outcome *outcome, const char *reason, int status,
+                             const char *format, va_list arguments)
 {
-    uint64_t ignored = 0;
-    for (int number = 1; number < NSIG; number++) {
-        struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-            ignored |= UINT64_C(1) << (number - 1);
+    struct outcome made = {.reason = reason, .status = status};
+    IGNORE(vsnprintf(made.message, sizeof(made.message), format, arguments));
+    *outcome = made;
+}
+
+void outcome_set(struct outcome *outcome, const char *reason, int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    outcome_set_list(outcome, reason, status, format, arguments);
+    va_end(arguments);
+}
+
+bool outcome_is_own(const struct outcome *outcome)
+{
+    return strcmp(outcome->reason, REASON_EXITED) == 0 ||
+           strcmp(outcome->reason, REASON_SIGNALED) == 0;
+}
+
+bool sandbox_is_over(void)
+{
+    return is_over;
+}
+
+bool sandbox_tell(const struct control_message *message, const int *fds, size_t fd_count)
+{
+    return host_send(sandbox_get()->control, message, sizeof(*message), fds, fd_count, false) > 0;
+}
+
+static void signal_guests(int signal)
+{
+    pid_t sentry = sandbox_get()->sentry;
+    if (sentry)
+        kill(-sentry, signal);
+}
+
+void sandbox_pause(bool paused)
+{
+    sandbox_get()->is_paused = paused;
+    signal_guests(paused ? SIGSTOP : SIGCONT);
+}
+
+static void kill_now(UNUSED struct deadline *deadline)
+{
+    if (!is_over)
+        signal_guests(SIGKILL);
+    is_over = true;
+}
+
+static void kill_within(uint64_t ns)
+{
+    static struct deadline deadline = {.fire = kill_now};
+    if (!deadline.at_ns || host_monotonic_ns() + (int64_t)ns < deadline.at_ns)
+        deadline_set(&deadline, ns);
+}
+
+static void ask_to_finish(uint64_t patience_ns, uint64_t grace_ns)
+{
+    struct control_message message = {.kind = CONTROL_FINISH,
+                                      .value = (int32_t)(patience_ns / NS_PER_MS)};
+    is_cut_short = true;
+    if (!grace_ns || !sandbox_get()->is_ready || !sandbox_tell(&message, NULL, 0)) {
+        kill_now(NULL);
+        return;
     }
-    return ignored;
+    if (sandbox_get()->is_paused)
+        sandbox_pause(false);
+    kill_within(patience_ns + grace_ns);
 }
 
-static sigset_t block_passed_signals(void)
+void sandbox_end(const char *reason, int status, const char *format, ...)
 {
-    IGNORE(signal(SIGCHLD, SIG_DFL));
-    IGNORE(signal(SIGPIPE, SIG_IGN));
-    IGNORE(signal(SIGXFSZ, SIG_IGN));
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < ARRAY_SIZE(passed_signals); i++)
-        sigaddset(&set, passed_signals[i]);
-    sigprocmask(SIG_SETMASK, &set, NULL);
-    return set;
+    struct sandbox *sandbox = sandbox_get();
+    if (!sandbox->outcome.reason) {
+        va_list arguments;
+        va_start(arguments, format);
+        outcome_set_list(&sandbox->outcome, reason, status, format, arguments);
+        va_end(arguments);
+    }
+    events_hurry();
+    ask_to_finish(0, sandbox->grace_ns);
 }
 
-/* The handler does the killing, so that the limit holds even while we are blocked in a write. */
-static void on_alarm(UNUSED int signal)
+void sandbox_stop(const char *reason, uint64_t patience_ns)
 {
-    timed_out = true;
-    if (sandbox->sentry)
-        host_call(SYS_kill, -sandbox->sentry, SIGKILL);
+    struct sandbox *sandbox = sandbox_get();
+    if (!sandbox->outcome.reason)
+        sandbox->outcome = (struct outcome){.reason = reason};
+    ask_to_finish(patience_ns, FINISHING_NS_MAX);
 }
 
-static void start_clock(uint64_t timeout_ns)
+static void give_up_on_finish(UNUSED struct deadline *deadline)
 {
-    int64_t us = MAX((int64_t)timeout_ns / NS_PER_US, 1);
-    const int64_t us_per_second = NS_PER_SEC / NS_PER_US;
-    struct itimerval alarm = {.it_value = {us / us_per_second, us % us_per_second},
-                              .it_interval = {0, ALARM_REPEAT_US}};
-    if (sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL) < 0 ||
-        setitimer(ITIMER_REAL, &alarm, NULL) < 0)
-        FAIL("cannot keep the time limit: %s", error_text(errno));
+    if (is_over)
+        return;
+    outcome_set(&sandbox_get()->outcome, REASON_FAILED, EXIT_STOCKADE_FAILED,
+                "the sentry did not finish after the command had ended, and was killed");
+    kill_now(NULL);
 }
 
-static void tell_sentry(const struct control_message *message)
+void sandbox_await_finish(const struct outcome *outcome)
 {
-    IGNORE(host_send(sandbox->control, message, sizeof(*message), NULL, 0, false));
+    static struct deadline deadline = {.fire = give_up_on_finish};
+    sandbox_get()->outcome = *outcome;
+    deadline_set(&deadline, FINISHING_NS_MAX);
 }
 
-static bool pass_size(void)
+/* The sentry is heard first, so a part that took it along has the last word. */
+static void lose(struct source *source, enum part part)
 {
-    struct control_message message = {.kind = CONTROL_RESIZE};
-    if (!terminal_size(&message.size))
-        return false;
-    tell_sentry(&message);
+    source_remove(source);
+    if (is_over && !has_lost_part)
+        return;
+    is_over = has_lost_part = true;
+    lost_part = part;
+}
+
+static bool offer_to_plugins(struct sandbox *sandbox, const struct control_message *message)
+{
+    for (size_t i = 0; plugin_at(i); i++) {
+        if (plugin_at(i)->hear && plugin_at(i)->hear(sandbox, message))
+            return true;
+    }
+    return false;
+}
+
+static bool understand(const struct control_message *message)
+{
+    struct sandbox *sandbox = sandbox_get();
+    if (message->kind == CONTROL_READY && !sandbox->is_ready) {
+        sandbox->is_ready = true;
+        PLUGINS_CALL(ready, sandbox);
+    } else if (message->kind == CONTROL_FINISHED && sandbox->outcome.reason) {
+        sandbox->facts = message->facts;
+        has_finished = is_over = true;
+    } else {
+        return commands_hear(message) || offer_to_plugins(sandbox, message);
+    }
     return true;
 }
 
-static void pass_signal(int signals)
+static void hear_sentry(struct source *source, UNUSED short revents)
 {
-    struct signalfd_siginfo info;
-    if (read(signals, &info, sizeof(info)) != sizeof(info))
-        return;
-    int number = (int)info.ssi_signo;
-    /* The console raises SIGWINCH itself. The size may also have changed while we were stopped. */
-    if ((number == SIGWINCH || number == SIGCONT) && pass_size() && number == SIGWINCH)
-        return;
-    stop_was_asked = number == SIGTSTP || (stop_was_asked && number != SIGCONT);
-
-    /* What a terminal sends, and job control, are for the whole job. */
-    bool for_job = info.ssi_code == SI_KERNEL || number == SIGTSTP || number == SIGCONT;
-    tell_sentry(&(struct control_message){.kind = for_job ? CONTROL_SIGNAL_GROUP : CONTROL_SIGNAL,
-                                          .value = number});
+    struct control_message message;
+    if (channel_receive(source->fd, &message, sizeof(message)) != sizeof(message) ||
+        !understand(&message))
+        lose(source, PART_SENTRY);
 }
 
-/* The command has stopped. If the user is behind it, we stop too, so that their shell takes over.
- * Nobody keeps the time limit meanwhile, so the whole sandbox is frozen first. */
-static void suspend(void)
+static void hear_egress(struct source *source, UNUSED short revents)
 {
-    if (!stop_was_asked && !terminal_is_raw())
-        return;
-    /* Had the terminal not been raw, the key would have stopped a script around us too. */
-    pid_t target = terminal_saw_suspend_key() ? 0 : getpid();
-    kill(-sandbox->sentry, SIGSTOP);
-    terminal_release();
-
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
-    kill(target, SIGTSTP);
-    sigprocmask(SIG_UNBLOCK, &stop, NULL);
-    sigprocmask(SIG_BLOCK, &stop, NULL);
-
-    kill(-sandbox->sentry, SIGCONT);
-    IGNORE(raise(SIGCONT)); /* Merges with the shell's; without a shell, the stop did nothing. */
+    if (!egress_hear(source->fd))
+        lose(source, PART_EGRESS);
 }
 
-/* A pidfd for `pid` if it is in the sandbox's process group, which nothing else can join. */
-static int open_guest_pidfd(pid_t pid)
+static void hear_gofer(struct source *source, UNUSED short revents)
 {
-    AUTO(fd) int pidfd = (int)host_call(SYS_pidfd_open, pid, 0);
-    if (pidfd < 0)
-        return pidfd;
-    if (getpgid(pid) != sandbox->sentry)
-        return -EPERM;
-    /* If it is still there, the pid did not change hands between the two calls. */
-    int err = (int)host_call(SYS_pidfd_send_signal, pidfd, 0, NULL, 0);
-    return err < 0 ? err : fd_take(&pidfd);
+    lose(source, PART_GOFER);
 }
 
-static bool serve_pidfd(void)
+static void follow_egress(struct source *source)
 {
-    int32_t pid = 0;
-    if (channel_receive(sandbox->pidfd_channel, &pid, sizeof(pid)) != sizeof(pid))
-        return false;
-    AUTO(fd) int pidfd = open_guest_pidfd(pid);
-    int32_t error = MAX(-pidfd, 0);
-    return host_send(sandbox->pidfd_channel, &error, sizeof(error), &pidfd, !error, false) > 0;
+    source->fd = sandbox_get()->egress_control;
 }
 
-static enum ending hear_sentry(struct control_message *message)
+void sandbox_watch(void)
 {
-    if (channel_receive(sandbox->control, message, sizeof(*message)) != sizeof(*message))
-        return SENTRY_LOST;
-    if (message->kind != CONTROL_STOPPED)
-        return message->kind == CONTROL_EXITED ? COMMAND_EXITED : SENTRY_LOST;
-    suspend();
-    return STILL_RUNNING;
-}
-
-static enum ending await_ending(int signals, struct control_message *last)
-{
-    struct pollfd fds[POLL_COUNT] = {
-        [POLL_CONTROL] = {.fd = sandbox->control, .events = POLLIN},
-        [POLL_GOFER] = {.fd = sandbox->gofer_control, .events = POLLIN},
-        [POLL_EGRESS] = {.fd = sandbox->egress_control, .events = POLLIN},
-        [POLL_PIDFDS] = {.fd = sandbox->pidfd_channel, .events = POLLIN},
-        [POLL_SIGNALS] = {.fd = signals, .events = POLLIN},
-    };
-    enum ending ending = STILL_RUNNING;
-    while (ending == STILL_RUNNING) {
-        if (poll(fds, POLL_COUNT, terminal_prepare_poll(&fds[POLL_TERMINAL])) < 0) {
-            if (errno != EINTR)
-                FAIL("cannot watch the sandbox: %s", error_text(errno));
-            continue;
-        }
-        terminal_relay(&fds[POLL_TERMINAL]);
-        if (fds[POLL_SIGNALS].revents)
-            pass_signal(signals);
-        if (fds[POLL_PIDFDS].revents && !serve_pidfd())
-            fds[POLL_PIDFDS].fd = -1;
-        if (fds[POLL_CONTROL].revents)
-            ending = hear_sentry(last);
-        if (ending != COMMAND_EXITED && fds[POLL_EGRESS].revents &&
-            !egress_hear(sandbox->egress_control))
-            ending = EGRESS_LOST;
-        if (ending != COMMAND_EXITED && fds[POLL_GOFER].revents)
-            ending = GOFER_LOST;
-    }
-    return ending;
+    static struct source sentry = {.events = POLLIN, .ready = hear_sentry};
+    static struct source egress = {
+        .events = POLLIN, .ready = hear_egress, .prepare = follow_egress};
+    static struct source gofer = {.events = POLLIN, .ready = hear_gofer};
+    sentry.fd = sandbox_get()->control;
+    gofer.fd = sandbox_get()->gofer_control;
+    source_add(&sentry);
+    source_add(&egress);
+    source_add(&gofer);
+    pidfds_serve();
 }
 
 /* Gives the sentry a moment to reap the guests, so that their CPU time is counted as ours. The
  * gofer is slow to leave its mount namespace, and does so meanwhile. */
-static void await_reaping(void)
+static void await_reaping(const struct sandbox *sandbox)
 {
     kill(sandbox->gofer, SIGKILL);
     poll(&(struct pollfd){.fd = sandbox->control}, 1, REAPING_MS_MAX);
 }
 
-static bool explain_gofer_failure(void)
+#define SET_FAILURE(outcome, ...) outcome_set(outcome, REASON_FAILED, EXIT_STOCKADE_FAILED, __VA_ARGS__)
+
+static void describe_loss(struct outcome *outcome, const char *part, int status)
+{
+    if (WIFSIGNALED(status))
+        SET_FAILURE(outcome, "the %s was killed by signal %d (%s), so the sandbox has ended", part,
+                    WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else if (WEXITSTATUS(status) != EXIT_STOCKADE_FAILED) /* With that, it has said why. */
+        SET_FAILURE(outcome, "the %s exited with status %d, so the sandbox has ended", part,
+                    WEXITSTATUS(status));
+}
+
+void explain_loss(const char *part, int status)
+{
+    struct outcome outcome = {0};
+    describe_loss(&outcome, part, status);
+    if (outcome.reason)
+        log_error("%s", outcome.message);
+}
+
+static bool describe_gofer_failure(struct sandbox *sandbox)
 {
     struct gofer_failure failure = {0};
     if (channel_receive(sandbox->gofer_control, &failure, sizeof(failure)) <= 0)
@@ -221,48 +240,47 @@ static bool explain_gofer_failure(void)
     failure.reason[sizeof(failure.reason) - 1] = '\0';
     const struct policy *policy = &sandbox->policy;
     if (failure.tree < 0 || (size_t)failure.tree >= policy->tree_paths.count) {
-        log_error("%s", failure.reason);
+        SET_FAILURE(&sandbox->outcome, "%s", failure.reason);
         return true;
     }
     const char *flag = policy->tree_flags.items[failure.tree];
-    log_error("cannot show \"%s\": %s; %s %s", policy->tree_paths.items[failure.tree],
-              failure.reason, flag ? "check the path given to" : "leave it out with",
-              flag ? flag : "--hide");
+    SET_FAILURE(&sandbox->outcome, "cannot show \"%s\": %s; %s %s",
+                policy->tree_paths.items[failure.tree], failure.reason,
+                flag ? "check the path given to" : "leave it out with", flag ? flag : "--hide");
     return true;
 }
 
-int sandbox_run(const struct options *options, uint32_t *facts)
+static void describe_lost_part(struct sandbox *sandbox, const struct wait_statuses *statuses)
 {
-    uint64_t ignored = find_ignored_signals();
-    sigset_t passed = block_passed_signals();
-    sandbox = sandbox_launch(options, ignored);
-    if (options->timeout)
-        start_clock(options->timeout_ns);
-    int signals = signalfd(-1, &passed, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (signals < 0)
-        FAIL("cannot listen for signals: %s", error_text(errno));
+    if (describe_gofer_failure(sandbox))
+        return;
+    if (lost_part == PART_SENTRY)
+        describe_loss(&sandbox->outcome, "sentry", statuses->sentry);
+    else if (lost_part == PART_EGRESS)
+        describe_loss(&sandbox->outcome, "egress process", statuses->egress);
+    else
+        describe_loss(&sandbox->outcome, "gofer", statuses->gofer);
+}
 
-    struct control_message last = {0};
-    enum ending ending = await_ending(signals, &last);
-    if (ending == COMMAND_EXITED)
-        await_reaping();
-    struct wait_statuses statuses = sandbox_destroy(ending == COMMAND_EXITED);
-
-    if (ending == COMMAND_EXITED) {
-        *facts = last.facts;
-        return WIFSIGNALED(last.value) ? EXIT_SIGNAL_BASE + WTERMSIG(last.value)
-                                       : WEXITSTATUS(last.value);
-    }
-    if (timed_out) {
-        log_error("the command was ended at its time limit of %s; raise --timeout to allow more",
-                  options->timeout);
-        return EXIT_LIMIT_REACHED;
-    }
-    if (ending == SENTRY_LOST)
-        explain_loss("sentry", statuses.sentry);
-    else if (ending == EGRESS_LOST)
-        explain_loss("egress process", statuses.egress);
-    else if (!explain_gofer_failure())
-        explain_loss("gofer", statuses.gofer);
-    return EXIT_STOCKADE_FAILED;
+const struct outcome *sandbox_supervise(void)
+{
+    struct sandbox *sandbox = sandbox_get();
+    struct outcome *outcome = &sandbox->outcome;
+    while (!is_over)
+        events_wait();
+    if (has_lost_part && !is_cut_short)
+        *outcome = (struct outcome){.reason = REASON_FAILED, .status = EXIT_STOCKADE_FAILED};
+    PLUGINS_CALL(ending, sandbox);
+    if (has_finished)
+        await_reaping(sandbox);
+    struct wait_statuses statuses = sandbox_destroy(has_finished);
+    if (has_lost_part && strcmp(outcome->reason, REASON_FAILED) == 0 && !outcome->message[0])
+        describe_lost_part(sandbox, &statuses);
+    foreground_finish(outcome);
+    commands_end_all(outcome);
+    PLUGINS_CALL(ended, sandbox);
+    if (outcome->message[0])
+        log_error("%s", outcome->message);
+    PLUGINS_CALL(explain, sandbox);
+    return outcome;
 }

@@ -13,20 +13,16 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "cli/events.h"
+#include "cli/output.h"
 #include "cli/text.h"
 
 #define STANDARD_FDS_MASK 7
 #define CHUNK_BYTES (16 * KIB)
 /* A running job gets no signal when the shell brings it to the foreground. */
-#define BACKGROUND_POLL_MS 100
+#define BACKGROUND_POLL_NS (100 * NS_PER_MS)
 #define CONTROL_D 4
 #define DEFAULT_SIZE ((struct linux_winsize){.rows = 24, .columns = 80})
-
-enum {
-    POLL_INPUT,
-    POLL_OUTPUT,
-    POLL_LOG
-};
 
 enum input_kind {
     INPUT_KEYS,   /* from a raw terminal */
@@ -36,8 +32,7 @@ enum input_kind {
 
 static struct {
     int device; /* a descriptor of the user's terminal */
-    int screen; /* where the console's output goes */
-    int input_pipe, output_pipe, log_pipe;
+    int input_pipe;
     enum input_kind input;
     bool input_ended, is_raw, saw_suspend_key;
     struct termios saved;
@@ -45,23 +40,11 @@ static struct {
     char pending[CHUNK_BYTES]; /* input that the pipe has not taken yet */
     size_t pending_length;
     bool line_is_open;
-} terminal = {.device = -1, .screen = -1, .input_pipe = -1, .output_pipe = -1, .log_pipe = -1};
-
-static void make_pipe(int ends[2], int flags)
-{
-    if (pipe2(ends, O_CLOEXEC | flags) < 0)
-        FAIL("cannot make a pipe for the terminal: %s", error_text(errno));
-}
+} terminal = {.device = -1, .input_pipe = -1};
 
 int terminal_open_log(void)
 {
-    if (!isatty(STDERR_FILENO))
-        return STDERR_FILENO;
-    int ends[2];
-    make_pipe(ends, 0);
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    terminal.log_pipe = ends[0];
-    return ends[1];
+    return isatty(STDERR_FILENO) ? output_open(STDERR_FILENO, OUTPUT_LOG) : STDERR_FILENO;
 }
 
 static bool is_foreground(void)
@@ -97,34 +80,6 @@ static void describe_terminal(struct console_settings *settings)
         modes->lflag = (modes->lflag | ICANON) & ~(uint32_t)(ECHO | ECHONL);
 }
 
-void terminal_open_console(uint32_t fd_count, bool forced, struct console_settings *settings,
-                           int *fds, size_t *count)
-{
-    uint64_t terminals = 0;
-    for (uint32_t fd = 0; fd < fd_count; fd++)
-        terminals |= (uint64_t)isatty((int)fd) << fd;
-    settings->guest_fds = terminals | (forced ? STANDARD_FDS_MASK : 0);
-    if (!settings->guest_fds)
-        return;
-
-    uint64_t outputs = settings->guest_fds & ~UINT64_C(1);
-    terminal.device = terminals ? __builtin_ctzll(terminals) : -1;
-    terminal.screen = outputs ? __builtin_ctzll(outputs) : STDIN_FILENO;
-    terminal.input = choose_input(forced);
-    describe_terminal(settings);
-
-    int ends[2];
-    make_pipe(ends, O_NONBLOCK);
-    terminal.output_pipe = ends[0];
-    fds[(*count)++] = ends[1];
-    settings->has_input = settings->guest_fds & 1;
-    if (settings->has_input) {
-        make_pipe(ends, O_NONBLOCK);
-        terminal.input_pipe = ends[1];
-        fds[(*count)++] = ends[0];
-    }
-}
-
 bool terminal_size(struct linux_winsize *size)
 {
     return terminal.device >= 0 && ioctl(terminal.device, TIOCGWINSZ, size) == 0;
@@ -149,23 +104,28 @@ static void enter_raw_mode(void)
     terminal.is_raw = tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0;
 }
 
-int terminal_prepare_poll(struct pollfd fds[TERMINAL_POLL_FDS])
+static void look_again(UNUSED struct deadline *deadline)
 {
-    fds[POLL_INPUT] = (struct pollfd){.fd = -1};
-    fds[POLL_OUTPUT] = (struct pollfd){.fd = terminal.output_pipe, .events = POLLIN};
-    fds[POLL_LOG] = (struct pollfd){.fd = terminal.log_pipe, .events = POLLIN};
-    if (terminal.input_pipe < 0)
-        return -1;
-    if (terminal.input != INPUT_STREAM && !is_foreground())
-        return BACKGROUND_POLL_MS;
+}
 
+/* Takes the terminal if it is ours to take. */
+static void choose_wait(struct source *source)
+{
+    static struct deadline background = {.fire = look_again};
+    source->fd = -1;
+    if (terminal.input_pipe < 0)
+        return;
+    if (terminal.input != INPUT_STREAM && !is_foreground()) {
+        deadline_set(&background, BACKGROUND_POLL_NS);
+        return;
+    }
     if (terminal.input == INPUT_KEYS)
         enter_raw_mode();
+    source->events = terminal.pending_length ? POLLOUT : POLLIN;
     if (terminal.pending_length)
-        fds[POLL_INPUT] = (struct pollfd){.fd = terminal.input_pipe, .events = POLLOUT};
+        source->fd = terminal.input_pipe;
     else if (!terminal.input_ended)
-        fds[POLL_INPUT] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
-    return -1;
+        source->fd = STDIN_FILENO;
 }
 
 static void close_pipe(int *end)
@@ -210,67 +170,48 @@ static void write_input(void)
     }
 }
 
-/* Returns false if nobody will read any more. */
-static bool write_all(int fd, const char *bytes, size_t length)
+static void input_ready(UNUSED struct source *source, UNUSED short revents)
 {
-    while (length) {
-        ssize_t written = write(fd, bytes, length);
-        if (written < 0 && errno == EAGAIN) {
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        } else if (written < 0) {
-            return errno == EBADF; /* A terminal that is open for reading only shows nothing. */
-        } else {
-            bytes += written;
-            length -= (size_t)written;
-        }
-    }
-    return true;
-}
-
-static bool write_log(const char *bytes, size_t length)
-{
-    for (const char *end; terminal.is_raw && (end = memchr(bytes, '\n', length));) {
-        write_all(STDERR_FILENO, bytes, (size_t)(end - bytes));
-        write_all(STDERR_FILENO, "\r\n", 2);
-        length -= (size_t)(end + 1 - bytes);
-        bytes = end + 1;
-    }
-    return write_all(STDERR_FILENO, bytes, length);
-}
-
-/* Copies one chunk, and returns whether there was one. */
-static bool show_output(int *pipe_end)
-{
-    if (*pipe_end < 0)
-        return false;
-    char chunk[CHUNK_BYTES];
-    ssize_t length = read(*pipe_end, chunk, sizeof(chunk));
-    if (length < 0)
-        return false;
-    bool shown = length > 0 && (pipe_end == &terminal.log_pipe
-                                    ? write_log(chunk, (size_t)length)
-                                    : write_all(terminal.screen, chunk, (size_t)length));
-    if (!shown)
-        close_pipe(pipe_end);
-    return shown;
-}
-
-void terminal_relay(const struct pollfd fds[TERMINAL_POLL_FDS])
-{
-    if (fds[POLL_LOG].revents)
-        show_output(&terminal.log_pipe);
-    if (fds[POLL_OUTPUT].revents)
-        show_output(&terminal.output_pipe);
-    if (fds[POLL_INPUT].revents && !terminal.pending_length)
+    /* We may have been suspended and put in the background since the wait began. */
+    if (!terminal.pending_length && (terminal.input == INPUT_STREAM || is_foreground()))
         read_input();
     if (terminal.pending_length && terminal.input_pipe >= 0)
         write_input();
 }
 
+void terminal_open_console(uint32_t fd_count, bool forced, struct console_settings *settings,
+                           int *fds, size_t *count)
+{
+    uint64_t terminals = 0;
+    for (uint32_t fd = 0; fd < fd_count; fd++)
+        terminals |= (uint64_t)isatty((int)fd) << fd;
+    settings->guest_fds = terminals | (forced ? STANDARD_FDS_MASK : 0);
+    if (!settings->guest_fds)
+        return;
+
+    uint64_t outputs = settings->guest_fds & ~UINT64_C(1);
+    terminal.device = terminals ? __builtin_ctzll(terminals) : -1;
+    int screen = outputs ? __builtin_ctzll(outputs) : STDIN_FILENO;
+    terminal.input = choose_input(forced);
+    describe_terminal(settings);
+
+    int output = fds[(*count)++] = output_open(screen, OUTPUT_GUEST);
+    fcntl(output, F_SETFL, O_NONBLOCK);
+    settings->has_input = settings->guest_fds & 1;
+    if (settings->has_input) {
+        static struct source input = {.ready = input_ready, .prepare = choose_wait};
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+            FAIL("cannot make a pipe for the terminal: %s", error_text(errno));
+        source_add(&input);
+        terminal.input_pipe = ends[1];
+        fds[(*count)++] = ends[0];
+    }
+}
+
 void terminal_release(void)
 {
-    while (show_output(&terminal.output_pipe) || show_output(&terminal.log_pipe))
-        continue;
+    output_drain();
     if (terminal.is_raw)
         tcsetattr(STDIN_FILENO, TCSANOW, &terminal.saved);
     terminal.is_raw = terminal.saw_suspend_key = false;

@@ -2,8 +2,6 @@
  * supervisor copies bytes between the two through pipes. The sentry's log takes a pipe too. */
 #pragma once
 
-#include <poll.h>
-
 #include "sentry/control.h"
 
 /* The descriptor for the sentry's log: standard error, or a pipe if that is a terminal. */
@@ -20,9 +18,5 @@ bool terminal_is_raw(void);
 /* Whether the last keys that reached it so included the one that suspends a job. */
 bool terminal_saw_suspend_key(void);
 
-#define TERMINAL_POLL_FDS 3
-/* Says what to wait for, and returns poll's timeout. Takes the terminal if it is ours to take. */
-int terminal_prepare_poll(struct pollfd fds[TERMINAL_POLL_FDS]);
-void terminal_relay(const struct pollfd fds[TERMINAL_POLL_FDS]);
-/* Shows the output that is left, and puts the terminal's modes back until the next poll. */
+/* Shows the output that is left, and puts the terminal's modes back until the next wait. */
 void terminal_release(void);

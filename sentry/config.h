@@ -60,8 +60,3 @@ struct sandbox_config {
 };
 
 const struct sandbox_config *sandbox_config(void);
-
-/* Tells the supervisor how the first process ended, and ends the sentry. */
-_Noreturn void sandbox_exit(int wait_status);
-/* Tells the supervisor that the first process has stopped, so that the user's shell can see it. */
-void sandbox_stopped(int signal);

@@ -1,3 +1,5 @@
-add_executable(stockade-sentry command.c control.c crash.c ladder.c main.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/host_rules\\.c$")
+add_executable(stockade-sentry ${sources})
 target_link_libraries(stockade-sentry PRIVATE sentry platform abi base unwind pthread)
 add_host_filter(stockade-sentry sentry host_rules.c TRAP)

@@ -1,54 +1,79 @@
-/* What the first task does before it runs guest code: builds the tree, opens its descriptors, and
- * finds and executes the command. */
+/* The commands that the supervisor asks for. A command's first task opens its descriptors and
+ * executes its program. A second fiber waits for that process to end, and tells the supervisor. */
 #include <string.h>
 #include <sys/wait.h>
 
-#include "base/log.h"
+#include "base/alloc.h"
+#include "base/host.h"
 #include "sentry/boot/boot.h"
-#include "sentry/fs/mounts.h"
 #include "sentry/fs/pty/tty.h"
-#include "sentry/kernel/exec.h"
-#include "sentry/kernel/task.h"
+#include "sentry/kernel/lifecycle.h"
 #include "sentry/vfs/fdtable.h"
 #include "sentry/vfs/vfs.h"
 
-#define EXIT_NOT_EXECUTABLE 126
-#define EXIT_NOT_FOUND 127
+#define DYING_NS_MAX (5 * NS_PER_SEC)
 
-static const struct boot *boot;
+struct command {
+    struct list link;
+    uint32_t id;
+    const struct command_config *config;
+    size_t config_size;
+    int fds[HOST_MESSAGE_FDS_MAX]; /* -1 once taken */
+    size_t fd_count, fds_taken;
+    struct process *process;
+    struct console *console;
+    struct fiber *watcher;
+    struct waitq release;
+    bool is_released, is_killed, has_exited;
+    enum command_step step;
+    int error; /* of that step */
+};
 
-static _Noreturn void give_up(int exit_code)
+static struct list commands = LIST_INITIALIZER(commands);
+
+static struct command *find(uint32_t id)
 {
-    sandbox_exit(W_EXITCODE(exit_code, 0));
+    list_for_each (command, &commands, struct command, link) {
+        if (command->id == id)
+            return command;
+    }
+    return NULL;
 }
 
-static int open_console(struct task *task, struct file **out)
+static int take_descriptor(struct command *command)
 {
-    const struct console_settings *settings = &boot->config->console;
+    return fd_take(&command->fds[command->fds_taken++]);
+}
+
+static int open_console(struct task *task, struct command *command, struct file **out)
+{
+    const struct console_settings *settings = &command->config->console;
     struct console_config config = {
-        .input_fd = boot->console_input,
-        .output_fd = boot->console_output,
+        .output_fd = take_descriptor(command),
         .termios = settings->has_termios ? &settings->termios : NULL,
         .size = settings->size,
     };
-    return console_start(task, &config, out);
+    config.input_fd = settings->has_input ? take_descriptor(command) : -1;
+    return console_start(task, &config, &command->console, out);
 }
 
-static int install_descriptors(struct task *task)
+static int install_descriptors(struct task *task, struct command *command)
 {
-    uint64_t console_fds = boot->config->console.guest_fds;
+    const struct command_config *config = command->config;
+    uint64_t console_fds = config->console.guest_fds;
     AUTO(file) struct file *console = NULL;
-    int err = console_fds ? open_console(task, &console) : 0;
-    for (uint32_t fd = 0; fd < boot->config->guest_fd_count && err >= 0; fd++) {
+    int err = console_fds ? open_console(task, command, &console) : 0;
+    for (uint32_t fd = 0; fd < config->guest_fd_count && err >= 0; fd++) {
         AUTO(file) struct file *file = NULL;
         if (console_fds >> fd & 1)
             file = file_get(console);
         else
-            err = inherited_file_new(task, &boot->guest_fds[fd], &file);
+            err = inherited_file_new(take_descriptor(command), config->fd_flags[fd], command->id,
+                                     &file);
         if (err >= 0)
             err = fd_install(task, file, false);
     }
-    return err;
+    return MIN(err, 0);
 }
 
 static int enter_directory(struct task *task, const char *name)
@@ -58,116 +83,162 @@ static int enter_directory(struct task *task, const char *name)
     return err < 0 ? err : vfs_chdir(task, &path);
 }
 
-static size_t append_strings(struct buffer *text, const char *const *strings)
+static int load(struct task *task, struct command *command)
 {
-    size_t count = 0;
-    for (; strings[count]; count++)
-        buffer_append(text, strings[count], strlen(strings[count]) + 1);
-    return count;
+    int err = init_enter_tree(task);
+    if (err < 0)
+        return err;
+    task->fs->umask = command->config->umask;
+    command->step = STEP_DESCRIPTORS;
+    err = install_descriptors(task, command);
+    if (err < 0)
+        return err;
+    command->step = STEP_DIRECTORY;
+    err = enter_directory(task, command->config->cwd);
+    if (err < 0)
+        return err;
+    command->step = STEP_PROGRAM;
+    return program_execute(task, command->config);
 }
 
-static const char *search_path(void)
+static void run_first_task(void *owner)
 {
-    static const char prefix[] = "PATH=";
-    for (const char *const *entry = sandbox_config()->envp; *entry; entry++) {
-        if (strncmp(*entry, prefix, strlen(prefix)) == 0)
-            return *entry + strlen(prefix);
+    struct task *task = owner;
+    struct command *command = find(task->process->command_id);
+    int err = load(task, command);
+    if (err < 0) {
+        command->error = signal_fatal_pending(task) ? 0 : err;
+        process_settle_status(task->process, LINUX_SIGKILL);
+        task_exit(task);
+        task_put(task);
+        return;
     }
-    return "";
+    control_tell(&(struct control_message){
+        .kind = CONTROL_LOADED, .command = command->id, .value = task->process->pid});
+    while (command->config->is_held && !command->is_released &&
+           waitq_wait_killable(&command->release, task) == 0)
+        continue;
+    task_run(task);
 }
 
-/* As exec_program, but -ELIBACC if the program is there and its interpreter is not. */
-static int execute(struct task *task, const char *name, const struct exec_strings *strings)
+static void tell_end(const struct command *command)
 {
-    int err = exec_program(task, LINUX_AT_FDCWD, name, 0, strings);
-    AUTO(path) struct path path = {0};
-    if (err == -ENOENT && vfs_resolve(task, LINUX_AT_FDCWD, name, 0, &path) == 0)
-        return -ELIBACC;
+    struct control_message message = {.kind = CONTROL_FAILED,
+                                      .command = command->id,
+                                      .value = -command->error,
+                                      .step = command->step};
+    if (!command->error) {
+        struct platform_usage usage;
+        process_usage(command->process, &usage);
+        usage_add(&usage, &command->process->children_usage);
+        message.kind = CONTROL_EXITED;
+        message.value = command->process->exit_status;
+        message.usage = (struct command_usage){.user_ns = (uint64_t)usage.user_ns,
+                                               .system_ns = (uint64_t)usage.system_ns,
+                                               .peak_resident_bytes = usage.max_rss_kib * KIB};
+    }
+    control_tell(&message);
+}
+
+/* Its descriptors go first, so that whoever hears of the end finds them closed. */
+static void conclude(struct command *command)
+{
+    while (command->fds_taken < command->fd_count)
+        host_close(take_descriptor(command));
+    if (command->console)
+        console_disown(command->console, inherited_late_output());
+    inherited_disown(command->id);
+    tell_end(command);
+    if (command->process)
+        process_put(command->process);
+    if (command->config && command->config->is_main)
+        init_finish(-1);
+    if (command->config)
+        control_unmap(command->config, command->config_size);
+}
+
+/* Such a fiber has no task, and so no owner. It adopts a command that lacks a watcher. */
+static void watch_command(UNUSED void *owner)
+{
+    AUTO(mem) struct command *command = NULL;
+    list_for_each (other, &commands, struct command, link) {
+        if (!other->watcher && !command)
+            command = other;
+    }
+    if (!command)
+        return;
+    command->watcher = fiber_current();
+    while (!command->has_exited)
+        fiber_park();
+    if (command->console)
+        console_drain(command->console, &command->is_killed);
+    if (command->is_killed)
+        init_await_command(command->id, deadline_after(DYING_NS_MAX));
+    list_remove(&command->link);
+    conclude(command);
+}
+
+void command_exited(const struct process *process)
+{
+    struct command *command = find(process->command_id);
+    if (!command)
+        return; /* A zombie is announced again when its tracer lets go. */
+    command->has_exited = true;
+    if (command->watcher)
+        fiber_wake(command->watcher);
+}
+
+void command_stopped(const struct process *process)
+{
+    control_tell(
+        &(struct control_message){.kind = CONTROL_STOPPED, .command = process->command_id});
+}
+
+static int begin(const struct command *wanted)
+{
+    AUTO(mem) struct command *command = MEM_NEW(struct command);
+    if (!command || !wanted->config || !fiber_new(watch_command, NULL))
+        return -ENOMEM;
+    *command = *wanted;
+    waitq_init(&command->release);
+    int err = task_start_command(command->config, command->id, run_first_task, &command->process);
+    if (err == 0)
+        list_append(&commands, &TAKE(command)->link);
     return err;
 }
 
-/* Tries each directory of PATH, as execvp does: one that denies access does not end the search. */
-static int execute_from_path(struct task *task, const char *name,
-                             const struct exec_strings *strings)
+void command_run(uint32_t id, const int *fds, size_t fd_count)
 {
-    int worst = -ENOENT;
-    for (const char *directory = search_path();; directory++) {
-        size_t length = strcspn(directory, ":");
-        AUTO(buffer) struct buffer candidate = {0};
-        buffer_printf(&candidate, "%.*s%s%s", (int)length, directory, length ? "/" : "", name);
-        if (candidate.failed)
-            return -ENOMEM;
-
-        AUTO(path) struct path path = {0};
-        if (vfs_resolve(task, LINUX_AT_FDCWD, candidate.data, 0, &path) == 0) {
-            worst = execute(task, candidate.data, strings);
-            if (worst != -EACCES && worst != -ELIBACC)
-                return worst;
-        }
-        directory += length;
-        if (!*directory)
-            return worst;
+    struct command wanted = {.id = id, .fd_count = fd_count, .error = -EMFILE};
+    memcpy(wanted.fds, fds, fd_count * sizeof(*fds));
+    if (fd_count) {
+        wanted.config = control_unpack(take_descriptor(&wanted), &wanted.config_size);
+        wanted.error = 0;
+        wanted.error = begin(&wanted);
     }
+    if (wanted.error)
+        conclude(&wanted);
 }
 
-static _Noreturn void refuse_command(const char *name, int err)
+void command_obey(const struct control_message *message)
 {
-    if (err == -ENOENT || err == -ENOTDIR) {
-        log_error("cannot run \"%s\": not found in the sandbox; check the name and PATH, or show "
-                  "its directory with --read",
-                  name);
-        give_up(EXIT_NOT_FOUND);
+    struct command *command = find(message->command);
+    if (message->kind == CONTROL_KILL && message->command)
+        init_signal_command(message->command, LINUX_SIGKILL);
+    if (!command)
+        return;
+    if (message->kind == CONTROL_KILL) {
+        command->is_killed = true;
+        if (command->watcher)
+            fiber_wake(command->watcher);
+    } else if (message->kind == CONTROL_RELEASE) {
+        command->is_released = true;
+        waitq_wake_all(&command->release, WAIT_ALL_EVENTS);
+    } else if (message->kind == CONTROL_RESIZE && command->console) {
+        console_resize(command->console, &message->size);
+    } else if (message->kind == CONTROL_SIGNAL) {
+        signal_kernel_process(command->process, message->value);
+    } else if (message->kind == CONTROL_SIGNAL_GROUP) {
+        signal_kernel_pgroup(command->process->pgroup, message->value);
     }
-    if (err == -ELIBACC) {
-        log_error("cannot run \"%s\": its interpreter is not in the sandbox; show it with --read",
-                  name);
-        give_up(EXIT_NOT_FOUND);
-    }
-    log_error("cannot run \"%s\": %s; it must be an x86-64 program or a #! script, and executable",
-              name, error_text(err));
-    give_up(EXIT_NOT_EXECUTABLE);
-}
-
-static void execute_command(struct task *task)
-{
-    const struct sandbox_config *config = sandbox_config();
-    struct exec_strings strings = {0};
-    strings.argc = append_strings(&strings.text, config->argv);
-    strings.envc = append_strings(&strings.text, config->envp);
-    if (strings.text.failed)
-        log_fatal("cannot start the command: %s", error_text(ENOMEM));
-
-    const char *name = config->argv[0];
-    int err = strchr(name, '/') || !*name ? execute(task, name, &strings)
-                                          : execute_from_path(task, name, &strings);
-    buffer_cleanup(&strings.text);
-    if (err < 0)
-        refuse_command(name, err);
-}
-
-static void set_up_first_task(struct task *task)
-{
-    if (mounts_build(task) < 0)
-        give_up(EXIT_STOCKADE_FAILED);
-    int err = install_descriptors(task);
-    if (err < 0) {
-        log_error("cannot give the guest its descriptors: %s", error_text(err));
-        give_up(EXIT_STOCKADE_FAILED);
-    }
-    const char *cwd = sandbox_config()->cwd;
-    err = enter_directory(task, cwd);
-    if (err < 0) {
-        log_error("cannot start in \"%s\": %s; choose a directory in the sandbox with -w", cwd,
-                  error_text(err));
-        give_up(EXIT_STOCKADE_FAILED);
-    }
-    execute_command(task);
-}
-
-void command_start(const struct boot *received)
-{
-    boot = received;
-    int err = task_start_first(set_up_first_task);
-    if (err < 0)
-        log_fatal("cannot make the first task: %s", error_text(err));
 }

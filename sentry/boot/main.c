@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/host.h"
@@ -82,6 +83,7 @@ int main(int argc, char **argv)
     crash_reports_enable();
     bool in_namespaces = argc > 1 && strcmp(argv[1], SENTRY_IN_NAMESPACES) == 0;
     uint32_t facts = in_namespaces ? ladder_enter_namespaces() : 0;
+    facts |= getpid() == 1 ? FACT_PID_NAMESPACE : 0;
 
     control_receive_start(&boot);
     log_set_quiet(boot.config->quiet);
@@ -98,7 +100,7 @@ int main(int argc, char **argv)
         log_fatal("cannot reach egress: %s", error_text(err));
     ladder_install_filter(facts, start_platform(&boot, facts));
 
-    command_start(&boot);
-    control_listen(facts);
+    init_start(facts);
+    control_listen();
     loop_run();
 }

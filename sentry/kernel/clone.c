@@ -32,6 +32,8 @@ static int check_request(const struct task *task, const struct clone_request *re
         ((flags & LINUX_CLONE_SIGHAND) && !(flags & LINUX_CLONE_VM)) ||
         ((flags & LINUX_CLONE_PIDFD) && (flags & (LINUX_CLONE_DETACHED | LINUX_CLONE_THREAD))))
         return -EINVAL;
+    if ((flags & LINUX_CLONE_PARENT) && task->process->is_unkillable)
+        return -EINVAL;
     if ((flags & LINUX_CLONE_PIDFD) && (flags & LINUX_CLONE_PARENT_SETTID) &&
         request->pidfd.raw == request->parent_tid.raw)
         return -EINVAL;
@@ -151,6 +153,7 @@ static void inherit_process(struct process *child, struct task *task,
     process_set_parent(child, is_sibling ? source->parent_task : task);
     child->exit_signal = is_sibling ? source->exit_signal : request->exit_signal;
     child->parent_exec_count = is_sibling ? source->parent_exec_count : source->exec_count;
+    child->command_id = source->command_id;
     child->has_tty = source->has_tty;
     child->limits = source->limits;
     process_join_pgroup(child, source->pgroup);

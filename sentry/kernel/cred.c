@@ -6,7 +6,6 @@
 
 #include "abi/prctl.h"
 #include "base/alloc.h"
-#include "sentry/config.h"
 #include "sentry/kernel/task.h"
 #include "sentry/mm/mm.h"
 #include "sentry/vfs/vfs.h"
@@ -66,16 +65,6 @@ struct cred *cred_copy_with_groups(const struct cred *cred, const uint32_t *grou
     return copy;
 }
 
-struct cred *cred_new_initial(void)
-{
-    const struct sandbox_config *config = sandbox_config();
-    struct cred cred = {.cap_bounding = CRED_ALL_CAPS};
-    cred.uid = cred.euid = cred.suid = cred.fsuid = config->uid;
-    cred.gid = cred.egid = cred.sgid = cred.fsgid = config->gid;
-    cred.cap_effective = cred.cap_permitted = config->uid == 0 ? CRED_ALL_CAPS : 0;
-    return cred_copy_with_groups(&cred, config->groups, config->group_count);
-}
-
 struct cred *cred_get(struct cred *cred)
 {
     cred->refs++;
@@ -93,7 +82,7 @@ static bool same_identity(const struct cred *a, const struct cred *b)
     return a->euid == b->euid && a->egid == b->egid && a->fsuid == b->fsuid && a->fsgid == b->fsgid;
 }
 
-static bool same_privilege(const struct cred *a, const struct cred *b)
+bool cred_same_privilege(const struct cred *a, const struct cred *b)
 {
     return same_identity(a, b) && a->uid == b->uid && a->suid == b->suid && a->gid == b->gid &&
            a->sgid == b->sgid && a->cap_effective == b->cap_effective &&
@@ -105,7 +94,7 @@ static bool same_privilege(const struct cred *a, const struct cred *b)
 void cred_install(struct task *task, struct cred *cred)
 {
     AUTO(cred) struct cred *old = task->cred;
-    if (!same_privilege(cred, old)) {
+    if (!cred_same_privilege(cred, old)) {
         platform_separate_users();
         platform_paths_changed();
     }
@@ -222,7 +211,7 @@ struct cred *cred_for_exec(struct task *task, struct file *program, bool *secure
     cred->cap_permitted |= cred->cap_ambient;
     cred->cap_effective = effective ? cred->cap_permitted : cred->cap_ambient;
     cred->securebits &= ~LINUX_SECBIT_KEEP_CAPS;
-    if (!same_privilege(cred, old))
+    if (!cred_same_privilege(cred, old))
         platform_separate_users(); /* before the new image takes a space */
     *secure = is_setid;
     return cred;

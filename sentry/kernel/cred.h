@@ -18,8 +18,6 @@ struct cred {
     uint32_t groups[]; /* sorted */
 };
 
-/* The first process's, from sandbox_config: every capability for uid 0, else none. */
-MUST_CHECK struct cred *cred_new_initial(void);
 struct cred *cred_get(struct cred *cred);
 void cred_put(struct cred *cred);
 DEFINE_AUTO(cred, struct cred, cred_put)
@@ -42,6 +40,8 @@ static inline bool cred_capable(const struct cred *cred, int capability)
     return cred->cap_effective >> capability & 1;
 }
 
+/* Whether each may do just what the other may. */
+bool cred_same_privilege(const struct cred *a, const struct cred *b);
 /* Whether `gid` is the filesystem gid or a supplementary one. */
 bool cred_in_group(const struct cred *cred, uint32_t gid);
 /* What access(2) checks with: the real ids, and the capabilities that go with them. */

@@ -1,5 +1,4 @@
 /* The end of tasks and processes, and what it means for their children and parents. */
-#include "sentry/config.h"
 #include "sentry/fs/pty/tty.h"
 #include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/delivery.h"
@@ -70,7 +69,7 @@ static bool tell_parent(struct process *process)
     struct process *parent = process->parent;
     int signal = process->exit_signal;
     /* A program must not get a signal that the one before it asked for. */
-    if (parent->exec_count != process->parent_exec_count || parent->pid == INIT_PID)
+    if (parent->exec_count != process->parent_exec_count || parent->is_builtin)
         signal = LINUX_SIGCHLD;
     const struct linux_sigaction *action = signal_action(parent, LINUX_SIGCHLD);
     bool may_decline = signal == LINUX_SIGCHLD && !process->leader->trace.tracer;
@@ -99,8 +98,8 @@ void task_announce_exit(struct task *task)
     struct process *process = task->process;
     const struct task *tracer = task->trace.tracer;
     bool ends_process = task_is_leader(task) && process_has_ended(process);
-    if (ends_process && process->pid == COMMAND_PID)
-        sandbox_exit(process->exit_status);
+    if (ends_process && process->leads_command)
+        command_exited(process);
     waitq_wake_all(&process->exit_events, WAIT_ALL_EVENTS);
 
     if (tracer && !(ends_process && tracer->process == process->parent))
@@ -143,13 +142,17 @@ static struct task *live_thread(struct process *process)
     return NULL;
 }
 
-/* Who gets the children of an exiting thread: another thread, the nearest subreaper, or pid 1. */
+/* Who gets the children of an exiting thread: another thread, the nearest subreaper, pid 1, or
+ * the built-in process. */
 static struct task *find_heir(struct process *process)
 {
     struct task *heir = live_thread(process);
     while (!heir) {
         process = process->parent;
-        if (process->is_subreaper || process->pid == INIT_PID)
+        struct process *init = process->is_builtin ? process_find(INIT_PID) : NULL;
+        if (init)
+            heir = live_thread(init);
+        if (!heir && (process->is_subreaper || process->is_builtin))
             heir = live_thread(process);
     }
     return heir;

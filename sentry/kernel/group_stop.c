@@ -1,6 +1,5 @@
 /* Job-control stops. One thread begins a stop, every thread joins it, and the last to join tells
  * the parent. SIGCONT ends it at any stage. A traced thread joins by stopping for its tracer. */
-#include "sentry/config.h"
 #include "sentry/kernel/delivery.h"
 #include "sentry/kernel/lifecycle.h"
 
@@ -44,8 +43,8 @@ void group_stop_join(struct task *task)
     if (!task->trace.tracer || task->trace.tracer->process != process->parent)
         child_announce_change(process->leader, process->parent, LINUX_CLD_STOPPED,
                               group->stop_signal);
-    if (process->pid == COMMAND_PID && !task->trace.tracer)
-        sandbox_stopped(group->stop_signal);
+    if (process->leads_command && !task->trace.tracer)
+        command_stopped(process);
 }
 
 void group_stop_wait(struct task *task)

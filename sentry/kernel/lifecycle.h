@@ -116,6 +116,8 @@ MUST_CHECK int32_t child_wait(struct task *task, const struct wait_request *requ
 struct pgroup *pgroup_find_in(const struct session *session, int32_t id);
 /* Puts the process in `pgroup`, and in no other. */
 void process_join_pgroup(struct process *process, struct pgroup *pgroup);
+/* Has the process lead a group in `session` or, if that is NULL, in a new one with that `id`. */
+MUST_CHECK int process_enter_session(struct process *process, struct session *session, int32_t id);
 /* setsid(2) and setpgid(2). */
 MUST_CHECK int process_new_session(struct process *process);
 MUST_CHECK int process_set_pgroup(struct process *caller, int32_t pid, int32_t id);

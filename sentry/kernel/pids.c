@@ -8,7 +8,7 @@
 
 static struct tree tables[PID_KINDS];
 static int64_t pid_max = PID_LIMIT;
-static int64_t last_pid = COMMAND_PID;
+static int64_t last_pid = INIT_PID;
 
 SYSCTL(pid_max, .path = "kernel/pid_max", .values = &pid_max, .count = 1, .min = PID_WRAP + 1,
        .max = PID_LIMIT);

@@ -8,8 +8,8 @@
 static int trace_me(struct task *task)
 {
     struct task *parent = task->process->parent_task;
-    /* Pid 1 would never resume it. */
-    if (task->trace.tracer || parent->tid == INIT_PID)
+    /* The built-in process would never resume it. */
+    if (task->trace.tracer || parent->process->is_builtin)
         return -EPERM;
     if ((task->cred->cap_permitted & ~parent->cred->cap_permitted) &&
         !cred_capable(parent->cred, LINUX_CAP_SYS_PTRACE))
@@ -23,7 +23,7 @@ static int trace_me(struct task *task)
 
 static int attach(struct task *task, struct task *tracee, bool seize, uint64_t options)
 {
-    if (tracee->tid == INIT_PID || tracee->process == task->process || tracee->life != TASK_ALIVE ||
+    if (tracee->process->is_builtin || tracee->process == task->process || tracee->life != TASK_ALIVE ||
         tracee->trace.tracer || !cred_may_inspect(task, tracee, true))
         return -EPERM;
     ptrace_link(tracee, task);

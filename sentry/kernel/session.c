@@ -58,18 +58,26 @@ static int lead_pgroup(struct process *process, struct session *session)
     return 0;
 }
 
+int process_enter_session(struct process *process, struct session *session, int32_t id)
+{
+    if (session)
+        return lead_pgroup(process, session);
+    session = MEM_NEW(struct session);
+    if (!session)
+        return -ENOMEM;
+    session->refs = 1;
+    session->id = id;
+    pid_insert(PID_SESSION, &session->entry, session->id);
+    int err = lead_pgroup(process, session);
+    session_put(session);
+    return err;
+}
+
 int process_new_session(struct process *process)
 {
     if (pgroup_find(process->pid))
         return -EPERM;
-    struct session *session = MEM_NEW(struct session);
-    if (!session)
-        return -ENOMEM;
-    session->refs = 1;
-    session->id = process->pid;
-    pid_insert(PID_SESSION, &session->entry, session->id);
-    int err = lead_pgroup(process, session);
-    session_put(session);
+    int err = process_enter_session(process, NULL, process->pid);
     if (err < 0)
         return err;
     process->has_tty = false;
@@ -107,13 +115,15 @@ int process_set_pgroup(struct process *caller, int32_t pid, int32_t id)
     return 0;
 }
 
-/* Whether `parent` could continue the group of `child`, as a shell does. Pid 1 stands for the
- * user's shell to the command, and to nothing that it has adopted. */
+/* Whether `parent` could continue the group of `child`, as a shell does. The built-in process
+ * stands for the user's shell to a command, and to nothing that it has adopted. */
 static bool controls_job(const struct process *parent, const struct process *child)
 {
-    return parent && parent->pgroup != child->pgroup &&
-           parent->pgroup->session == child->pgroup->session &&
-           (parent->pid != INIT_PID || child->pid == COMMAND_PID);
+    if (!parent || parent->pgroup == child->pgroup)
+        return false;
+    if (parent->is_builtin)
+        return child->leads_command && child->pgroup->session->job_pid == child->pid;
+    return parent->pgroup->session == child->pgroup->session;
 }
 
 bool pgroup_is_orphaned(const struct pgroup *pgroup)

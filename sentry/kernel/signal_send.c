@@ -47,10 +47,14 @@ void signal_pass_on(struct task *task, uint64_t set)
 }
 
 /* Does what the signal does by being sent. False if nothing is left to queue. */
-static bool prepare(struct task *target, int signal)
+static bool prepare(struct task *target, const struct linux_siginfo *info)
 {
+    int signal = info->signo;
     struct process *process = target->process;
-    if (process->pid == INIT_PID || target->life == TASK_REAPED)
+    if (process->is_builtin || target->life == TASK_REAPED)
+        return false;
+    if (process->is_unkillable && (LINUX_SIGBIT(signal) & SIGNALS_UNBLOCKABLE) &&
+        info->code != LINUX_SI_KERNEL)
         return false;
     if (signal == LINUX_SIGKILL)
         process_kill(process, signal);
@@ -106,7 +110,7 @@ static struct signal_queue *queue_of(struct process *process, struct task *task)
 static int send_to(struct process *process, struct task *task, const struct linux_siginfo *info)
 {
     struct task *target = task ? task : process->leader;
-    if (!prepare(target, info->signo))
+    if (!prepare(target, info))
         return 0;
     int err = signal_queue_add(queue_of(process, task), target, info);
     if (err == 0)
@@ -126,7 +130,7 @@ int signal_send_process(struct process *target, const struct linux_siginfo *info
 
 bool signal_send_queued(struct process *process, struct task *task, struct queued_signal *signal)
 {
-    if (!prepare(task ? task : process->leader, signal->info.signo))
+    if (!prepare(task ? task : process->leader, &signal->info))
         return false;
     if (list_empty(&signal->link)) {
         signal->payer = NULL;
@@ -169,5 +173,7 @@ void signal_force(struct task *task, const struct linux_siginfo *info)
         signal_action(task->process, info->signo)->handler = LINUX_SIG_DFL;
         signal_set_mask(task, task->signals.blocked & ~LINUX_SIGBIT(info->signo));
     }
+    if (signal_action(task->process, info->signo)->handler == LINUX_SIG_DFL && !task->trace.tracer)
+        task->process->is_unkillable = false;
     signal_send_task(task, info);
 }

@@ -20,7 +20,7 @@ enum signal_effect signal_effect(const struct process *process, int signal)
     uint64_t handler = signal_action(process, signal)->handler, bit = LINUX_SIGBIT(signal);
     if (handler != LINUX_SIG_DFL)
         return handler == LINUX_SIG_IGN ? SIGNAL_IGNORED : SIGNAL_HANDLED;
-    if (bit & IGNORED_BY_DEFAULT)
+    if ((bit & IGNORED_BY_DEFAULT) || (process->is_unkillable && !(bit & SIGNALS_UNBLOCKABLE)))
         return SIGNAL_IGNORED;
     if (bit & SIGNALS_STOPPING)
         return SIGNAL_STOPS;

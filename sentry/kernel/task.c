@@ -180,5 +180,5 @@ char task_state(const struct task *task)
         return 't';
     if (task->signals.stopped)
         return 'T';
-    return task->sleeping || task->tid == INIT_PID ? 'S' : 'R';
+    return task->sleeping || task->process->is_builtin ? 'S' : 'R';
 }

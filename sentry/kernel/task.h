@@ -3,9 +3,9 @@
  * Each task is a fiber whose owner is the task. It always ends by returning through its callers, so
  * cleanups run. A pointer to another task or process is good until the next block, unless counted.
  *
- * Pid 1 is built in: a root-owned task with no fiber, memory or files, which ignores signals, reaps
- * orphans and leads session 1. The command is its child, and leads a group there as a shell's job
- * does. */
+ * One process is built in: a root-owned task with no memory or files, which ignores signals and
+ * reaps its children. Each command's first process is its child. It is pid 1 and leads session 1,
+ * unless the first command takes that place: then it has the id 0, and no lookup finds it. */
 #pragma once
 
 #include "base/fiber.h"
@@ -19,6 +19,7 @@
 #include "sentry/kernel/signal.h"
 #include "sentry/vfs/loans.h"
 
+struct command_config;
 struct core_dump;
 struct fdtable;
 struct fs_context;
@@ -27,7 +28,6 @@ struct tty;
 struct user_account;
 
 #define INIT_PID 1
-#define COMMAND_PID 2
 
 /* An object's place in one of the tables of ids. */
 struct pid_entry {
@@ -40,6 +40,7 @@ struct session {
     int32_t id;
     struct pid_entry entry;
     struct tty *tty; /* the controlling terminal, or NULL; terminal code sets it */
+    int32_t job_pid; /* if it was made for a command that does not lead it: that one's; else 0 */
 };
 
 struct pgroup {
@@ -53,7 +54,7 @@ struct pgroup {
 struct process {
     unsigned refs;
     int32_t pid;
-    struct process *parent;   /* NULL for pid 1, and once reaped */
+    struct process *parent;   /* NULL for the built-in one, and once reaped */
     struct task *parent_task; /* the thread of `parent` that it belongs to */
     struct list children;     /* of process.sibling_link, oldest first */
     struct list sibling_link;
@@ -65,6 +66,10 @@ struct process {
     struct pgroup *pgroup; /* valid as long as the process is */
     struct list pgroup_link;
     bool has_tty; /* its session's terminal is its own; inherited by fork, cleared by setsid */
+    uint32_t command_id; /* of the command that it comes from; fork passes it on */
+    bool leads_command;
+    bool is_builtin;
+    bool is_unkillable; /* a guest's own pid 1, which gets only the signals that it handles */
     bool is_subreaper;
     bool has_execed;
     bool exiting;                /* as a whole, with `exit_status` */
@@ -185,10 +190,16 @@ const struct task_totals *task_totals(void);
  * RLIMIT_NPROC and RLIMIT_SIGPENDING. */
 void task_uid_changed(struct task *task);
 
-/* Makes pid 1 and the command's process, which has credentials and limits from
- * sandbox_config, an empty descriptor table, and no `fs` or `mm`. Its fiber calls `setup`, which
- * must end with a successful exec_program, and then runs the guest. */
-MUST_CHECK int task_start_first(void (*setup)(struct task *task));
+/* Makes the built-in process. Its fiber runs `body`, which never returns. */
+MUST_CHECK int task_start_builtin(void (*body)(void *task));
+/* Makes the first process of the command `id`, with an empty descriptor table and no `fs` or `mm`.
+ * Its fiber runs `body`, which has a reference to the task, and ends with task_run after a
+ * successful exec_program, or else with task_exit. */
+MUST_CHECK int task_start_command(const struct command_config *config, uint32_t id,
+                                  void (*body)(void *task), struct process **out);
+/* What the kernel tells sentry/boot/ about the first process of a command. Neither blocks. */
+void command_exited(const struct process *process);
+void command_stopped(const struct process *process);
 
 /* The point of no return of exec: ends the other threads, makes the task the leader, and releases
  * its futexes and a parent waiting in vfork. Fails only if the task is being killed. Blocks. */

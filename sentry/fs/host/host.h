@@ -24,16 +24,16 @@ MUST_CHECK int gofer_lock(struct host_fd *target, bool whole_file, int type, int
                           int64_t length);
 MUST_CHECK int gofer_test_lock(struct host_fd *target, int *type, int64_t *start, int64_t *length);
 
-/* What the sentry must learn about an inherited descriptor before its filter is installed. */
-struct inherited_fd {
-    int fd;
-    uint32_t flags;
-};
-/* Call before the filter; fails if `fd` is closed. */
-MUST_CHECK int inherited_fd_probe(int fd, struct inherited_fd *out);
-/* A guest file for it, sharing the host's offset. Takes the descriptor. */
-MUST_CHECK int inherited_file_new(struct task *task, const struct inherited_fd *inherited,
-                                  struct file **out);
+/* A guest file for a descriptor that the command `command_id` inherits, sharing the host's offset.
+ * `flags` are its F_GETFL. Takes the descriptor. */
+MUST_CHECK int inherited_file_new(int fd, uint32_t flags, uint32_t command_id, struct file **out);
+/* Closes the pipes and sockets that a command inherited, so that its caller sees them end even if
+ * processes outlive it. Those then read nothing, and write to the late output. */
+void inherited_disown(uint32_t command_id);
+/* Takes a pipe that does not block. Without one, late output is dropped. */
+MUST_CHECK int inherited_set_late_output(int fd);
+/* That pipe, or -1. */
+int inherited_late_output(void);
 
 /* What the sentry's filter does not let it make. Each returns a host descriptor, or 0, or a
  * negative errno. None blocks, and none needs a fiber. */

@@ -29,7 +29,13 @@ struct inherited {
     struct watch watch;
     uint32_t awaited; /* the poll bits that `watch` is armed for */
     struct waitq queue;
+    uint32_t command_id;
+    struct list link; /* in `owned` */
 };
+
+/* A stream that has left this list has no `host`. */
+static struct list owned = LIST_INITIALIZER(owned);
+static struct inherited *late_output;
 
 static struct inherited *inherited_of(const struct file *file)
 {
@@ -44,7 +50,7 @@ static uint32_t directions_of(uint32_t access)
 
 static int await(struct inherited *stream, uint32_t events)
 {
-    if (!(events & ~stream->awaited))
+    if (!stream->host || !(events & ~stream->awaited))
         return 0;
     int err = watch_arm(&stream->watch, stream->awaited | events);
     if (err == 0)
@@ -79,7 +85,14 @@ static uint32_t stream_poll(struct file *file, struct poll_table *table)
 {
     struct inherited *stream = inherited_of(file);
     uint32_t directions = directions_of(stream->access);
-    uint32_t ready = poll_now(stream, directions);
+    uint32_t ended = stream->host ? 0 : directions & LINUX_POLLIN;
+    if (!stream->host && !(late_output && (directions & LINUX_POLLOUT)))
+        return with_synonyms(directions);
+    if (!stream->host) {
+        stream = late_output;
+        directions = LINUX_POLLOUT;
+    }
+    uint32_t ready = poll_now(stream, directions) | ended;
     poll_watch(table, &stream->queue);
     if (!(ready & (LINUX_POLLERR | LINUX_POLLHUP)))
         IGNORE(await(stream, directions & ~ready));
@@ -89,7 +102,8 @@ static uint32_t stream_poll(struct file *file, struct poll_table *table)
 /* Moves what can move now, or gives -EAGAIN. */
 static int64_t stream_try(struct inherited *stream, struct guest_io *data, bool writes)
 {
-    struct host_transfer how = {.fd = stream->host->fd,
+    AUTO(host_fd) struct host_fd *host = host_fd_get(stream->host); /* It may be disowned. */
+    struct host_transfer how = {.fd = host->fd,
                                 .offset = AT_POSITION,
                                 .flags = RWF_NOWAIT,
                                 .most = STREAM_CHUNK_BYTES,
@@ -100,7 +114,7 @@ static int64_t stream_try(struct inherited *stream, struct guest_io *data, bool 
             return count;
         stream->lacks_nowait = true;
     }
-    if (!poll_now(stream, writes ? LINUX_POLLOUT : LINUX_POLLIN))
+    if (!stream->host || !poll_now(stream, writes ? LINUX_POLLOUT : LINUX_POLLIN))
         return -EAGAIN;
     /* A pipe that polls as writable has a page free. Anything else could yet make us wait. */
     how.flags = 0;
@@ -115,9 +129,19 @@ static int64_t stream_move(struct task *task, struct inherited *stream, struct f
 {
     uint32_t event = writes ? LINUX_POLLOUT : LINUX_POLLIN;
     for (;;) {
+        if (!stream->host && !writes)
+            return 0;
+        if (!stream->host && !late_output) {
+            size_t dropped = guest_io_left(io->data);
+            guest_io_skip(io->data, dropped);
+            return (int64_t)dropped;
+        }
+        stream = stream->host ? stream : late_output;
         int64_t count = stream_try(stream, io->data, writes);
         if (count != -EAGAIN)
             return count;
+        if (!stream->host)
+            continue;
         int err = await(stream, event);
         if (err == 0)
             err = io->nonblock ? -EAGAIN : waitq_wait(&stream->queue, task, event);
@@ -261,9 +285,9 @@ static int inherited_open(UNUSED struct task *task, struct inode *inode, uint32_
 
 static int inherited_refresh(UNUSED struct task *task, struct inode *inode)
 {
+    const struct host_fd *host = container_of(inode, struct inherited, inode)->host;
     struct stat status;
-    return host_read_status(container_of(inode, struct inherited, inode)->host->fd, &inode->attr,
-                            &status);
+    return host ? host_read_status(host->fd, &inode->attr, &status) : 0;
 }
 
 /* The host's owner, mode and times are not the guest's to set. What it sets holds in the sandbox,
@@ -272,6 +296,8 @@ static int inherited_setattr(UNUSED struct task *task, struct inode *inode,
                              UNUSED struct file *file, unsigned fields,
                              const struct inode_attr *attr)
 {
+    if ((fields & ATTR_SIZE) && container_of(inode, struct inherited, inode)->is_stream)
+        return -EINVAL;
     if (fields & ATTR_SIZE)
         return (int)HOST_CALL_PACED(HOST_PACE_BRISK, SYS_ftruncate,
                                     container_of(inode, struct inherited, inode)->host->fd,
@@ -284,7 +310,9 @@ static void inherited_release(struct inode *inode)
 {
     struct inherited *inherited = container_of(inode, struct inherited, inode);
     watch_cancel(&inherited->watch);
-    host_fd_put(inherited->host);
+    list_remove(&inherited->link);
+    if (inherited->host)
+        host_fd_put(inherited->host);
     mem_free(inherited);
 }
 
@@ -295,17 +323,6 @@ static const struct inode_ops inherited_inode_ops = {
     .release = inherited_release,
     .opens_any_type = true,
 };
-
-int inherited_fd_probe(int fd, struct inherited_fd *out)
-{
-    int flags = (int)host_call(SYS_fcntl, fd, F_GETFL);
-    if (flags < 0 || (flags & O_PATH))
-        return -EBADF;
-    *out = (struct inherited_fd){.fd = fd,
-                                 .flags = (uint32_t)flags &
-                                          (LINUX_O_ACCMODE | LINUX_O_APPEND | LINUX_O_LARGEFILE)};
-    return 0;
-}
 
 static int describe(struct inherited *inherited)
 {
@@ -337,30 +354,59 @@ static int name_file(struct file *file)
     return name.failed ? -ENOMEM : file_set_pseudo_path(file, name.data);
 }
 
-int inherited_file_new(UNUSED struct task *task, const struct inherited_fd *fd, struct file **out)
+int inherited_file_new(int fd, uint32_t flags, uint32_t command_id, struct file **out)
 {
+    flags &= LINUX_O_ACCMODE | LINUX_O_APPEND | LINUX_O_LARGEFILE;
     static struct filesystem fs;
     if (!fs.refs)
         filesystem_init(&fs, "pipefs", LINUX_PIPEFS_MAGIC);
-    AUTO(host_fd) struct host_fd *host = host_fd_new(fd->fd);
+    AUTO(host_fd) struct host_fd *host = host_fd_new(fd);
     struct inherited *inherited = host ? MEM_NEW(struct inherited) : NULL;
     if (!inherited)
         return -ENOMEM;
     inode_init(&inherited->inode, &fs, &inherited_inode_ops);
     AUTO(inode) struct inode *inode = &inherited->inode;
     inherited->host = TAKE(host);
-    inherited->access = fd->flags & LINUX_O_ACCMODE;
-    inherited->watch = (struct watch){.fd = fd->fd, .ready = stream_ready};
+    inherited->access = flags & LINUX_O_ACCMODE;
+    inherited->watch = (struct watch){.fd = fd, .ready = stream_ready};
     waitq_init(&inherited->queue);
+    inherited->command_id = command_id;
+    list_append(&owned, &inherited->link);
 
     AUTO(file) struct file *file = NULL;
     int err = describe(inherited);
     if (err == 0)
-        err = open_with(inode, inherited->is_stream ? &stream_ops : &shared_offset_ops, fd->flags,
+        err = open_with(inode, inherited->is_stream ? &stream_ops : &shared_offset_ops, flags,
                         &file);
     if (err == 0)
         err = name_file(file);
     if (err == 0)
         *out = TAKE(file);
     return err;
+}
+
+void inherited_disown(uint32_t command_id)
+{
+    list_for_each_safe (stream, &owned, struct inherited, link) {
+        if (stream->command_id != command_id || !stream->is_stream)
+            continue;
+        list_remove(&stream->link);
+        watch_cancel(&stream->watch);
+        host_fd_put(TAKE(stream->host));
+        waitq_wake_all(&stream->queue, with_synonyms(LINUX_POLLIN | LINUX_POLLOUT));
+    }
+}
+
+int inherited_set_late_output(int fd)
+{
+    struct file *file = NULL; /* kept for good */
+    int err = inherited_file_new(fd, LINUX_O_WRONLY, 0, &file);
+    if (err == 0)
+        late_output = inherited_of(file);
+    return err;
+}
+
+int inherited_late_output(void)
+{
+    return late_output ? late_output->host->fd : -1;
 }

@@ -39,10 +39,10 @@ static int follow_root(const struct proc_request *request, struct path *out)
     return 0;
 }
 
-/* Pid 1 has no root of its own, and sees the caller's. */
+/* The built-in process has no root of its own, and sees the caller's. */
 static int print_mounts(const struct proc_request *request, bool mountinfo)
 {
-    struct task *viewer = request->target->tid == INIT_PID ? request->caller : request->target;
+    struct task *viewer = request->target->process->is_builtin ? request->caller : request->target;
     if (!viewer->fs)
         return -EINVAL;
     vfs_show_mounts(viewer, mountinfo, request->out);

@@ -73,6 +73,12 @@ void tty_adopt(struct process *process, struct tty *tty)
     process->has_tty = true;
 }
 
+void tty_abandon(const struct tty *tty)
+{
+    if (tty->session)
+        drop_terminal(tty->session);
+}
+
 void tty_adopt_on_open(struct process *process, struct tty *tty)
 {
     if (leads_session(process) && !tty_of(process) && !tty->session)
@@ -107,10 +113,10 @@ static void send_hangup(struct pgroup *group)
 void tty_hang_up(struct tty *tty)
 {
     struct process *leader = tty->session ? process_find(tty->session->id) : NULL;
-    if (leader && leader->pid == INIT_PID) {
+    if (tty->session && tty->session->job_pid) {
         /* The console's session has no shell to pass the news on to its jobs. */
-        struct process *command = process_find(COMMAND_PID);
-        if (command && command->pgroup != tty->foreground)
+        struct process *command = process_find(tty->session->job_pid);
+        if (command && session_of(command) == tty->session && command->pgroup != tty->foreground)
             send_hangup(command->pgroup);
         send_hangup(tty->foreground);
     } else if (leader) {

@@ -161,6 +161,8 @@ struct tty *tty_of(const struct process *process);
  * so only if open(2) would. */
 void tty_adopt(struct process *process, struct tty *tty);
 void tty_adopt_on_open(struct process *process, struct tty *tty);
+/* Takes it from its session, and signals nobody. */
+void tty_abandon(const struct tty *tty);
 /* Stops a background group with `signal`: 0, -EIO or -ERESTARTSYS. */
 MUST_CHECK int tty_check_foreground(struct task *task, const struct tty *tty, int signal);
 void tty_signal_foreground(struct tty *tty, int signal);

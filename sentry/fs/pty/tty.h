@@ -32,11 +32,19 @@ struct console_config {
     struct linux_winsize size;
 };
 
-/* Makes the console the controlling terminal of the first task, which has its `fs`, and returns its
- * slave, open for reading and writing. Takes both descriptors. Blocks. */
+struct console;
+
+/* Makes a console the controlling terminal of a command's first task, which has its `fs`, and
+ * returns its slave, open for reading and writing. Takes both descriptors. `*out` may be set even
+ * on failure. Blocks. */
 MUST_CHECK int console_start(struct task *task, const struct console_config *config,
-                             struct file **out);
-/* These do nothing if there is no console. The first sends SIGWINCH and never blocks. The second
- * needs a fiber, and blocks until the output written so far is in the pipe or has no reader. */
-void console_resize(const struct linux_winsize *size);
-void console_drain(void);
+                             struct console **out, struct file **slave);
+/* Sends SIGWINCH. */
+void console_resize(struct console *console, const struct linux_winsize *size);
+/* Blocks until the output written so far is in the pipe or has no reader, or the fiber is woken
+ * with `*gives_up` set. */
+void console_drain(struct console *console, const bool *gives_up);
+/* Closes the pipes, and gives up the caller's hold. Processes that still have the terminal open are
+ * not hung up: it is no longer their controlling one, and its output goes to `late_output`, a pipe
+ * that never blocks, if that is not -1. */
+void console_disown(struct console *console, int late_output);
