@@ -15,10 +15,10 @@
 #define DESCRIPTORS_PREPARED 4096
 
 static int first_channel = -1;
-/* The second socket serves while a thread that has dropped the kernel lock waits on the first. */
+/* The second socket serves while a reply is awaited on the first. */
 static struct cpu_channel {
     int sockets[2]; /* each one more than its descriptor; 0 for none */
-    char *message;  /* for that thread */
+    char *message;  /* for a thread that waits without the kernel lock */
     bool is_busy;
 } cpu_channels[CPU_CHANNELS_MAX];
 static size_t spare_descriptors;
@@ -79,16 +79,18 @@ static int prepare(struct exchange *exchange, const struct gofer_query *query)
     return 0;
 }
 
-static int64_t run_exchange(void *argument)
+static int send_request(const struct exchange *exchange)
 {
-    const struct exchange *exchange = argument;
-    struct gofer_answer *answer = exchange->answer;
-    gofer_answer_cleanup(answer);
-    answer->length = 0;
-    if (host_send(exchange->socket, exchange->message, exchange->length, &exchange->sent_fd,
-                  exchange->sent_fd >= 0, true) < 0)
-        return -EIO;
+    gofer_answer_cleanup(exchange->answer);
+    exchange->answer->length = 0;
+    int64_t sent = host_send(exchange->socket, exchange->message, exchange->length,
+                             &exchange->sent_fd, exchange->sent_fd >= 0, true);
+    return sent < 0 ? -EIO : 0;
+}
 
+static int64_t receive_reply(const struct exchange *exchange)
+{
+    struct gofer_answer *answer = exchange->answer;
     answer->fd_count = ARRAY_SIZE(answer->fds);
     int64_t length = host_receive(exchange->socket, exchange->message, GOFER_MESSAGE_MAX,
                                   answer->fds, &answer->fd_count, true);
@@ -101,12 +103,20 @@ static int64_t run_exchange(void *argument)
     return reply->result;
 }
 
+static int64_t run_exchange(void *argument)
+{
+    int err = send_request(argument);
+    return err < 0 ? err : receive_reply(argument);
+}
+
 static int64_t ask_on(int socket, const struct gofer_query *query, struct gofer_answer *answer)
 {
     struct exchange exchange = {.socket = socket, .message = quick_message, .answer = answer};
     int err = prepare(&exchange, query);
     answer->as_of_ns = cache_now_ns();
-    return err < 0 ? err : run_exchange(&exchange);
+    if (err < 0)
+        return err;
+    return query->goes_aside ? send_request(&exchange) : run_exchange(&exchange);
 }
 
 static int open_channel(int cpu)
@@ -134,14 +144,31 @@ static int64_t ask_unlocked(struct cpu_channel *channel, const struct gofer_quer
     return result;
 }
 
+static struct cpu_channel *channel_of(unsigned cpu)
+{
+    return &cpu_channels[cpu % CPU_CHANNELS_MAX];
+}
+
+bool gofer_is_free_aside(unsigned cpu)
+{
+    return !channel_of(cpu)->is_busy && channel_of(cpu) != channel_of((unsigned)sched_getcpu());
+}
+
+int64_t gofer_collect_aside(unsigned cpu, struct gofer_answer *answer)
+{
+    channel_of(cpu)->is_busy = false;
+    return receive_reply(&(struct exchange){
+        .socket = channel_of(cpu)->sockets[0] - 1, .message = quick_message, .answer = answer});
+}
+
 int64_t gofer_ask(const struct gofer_query *query, struct gofer_answer *answer)
 {
     static const struct cpu_channel *oldest;
-    int cpu = sched_getcpu();
-    struct cpu_channel *channel = &cpu_channels[(unsigned)cpu % CPU_CHANNELS_MAX];
+    int cpu = query->goes_aside ? (int)query->aside_cpu : sched_getcpu();
+    struct cpu_channel *channel = channel_of((unsigned)cpu);
     int *slot = &channel->sockets[channel->is_busy];
     int socket = *slot ? *slot - 1 : open_channel(cpu);
-    if (socket < 0 && oldest && !oldest->is_busy)
+    if (socket < 0 && oldest && !oldest->is_busy && !query->goes_aside)
         return ask_on(oldest->sockets[0] - 1, query, answer);
     if (socket < 0)
         return socket;
@@ -151,7 +178,9 @@ int64_t gofer_ask(const struct gofer_query *query, struct gofer_answer *answer)
         channel->message = mem_alloc(GOFER_MESSAGE_MAX);
     if (query->lets_others_run && channel->message && !channel->is_busy)
         return ask_unlocked(channel, query, answer);
-    return ask_on(socket, query, answer);
+    int64_t result = ask_on(socket, query, answer);
+    channel->is_busy |= query->goes_aside && result == 0;
+    return result;
 }
 
 int64_t gofer_ask_slowly(struct gofer_lane *lane, const struct gofer_query *query,

@@ -17,7 +17,9 @@ struct gofer_query {
     size_t data_length;
     const struct host_fd *sent;
     bool enters_slow_mount; /* for host_ask */
-    bool lets_others_run;   /* the kernel lock may be dropped meanwhile */
+    bool goes_aside;        /* it is only sent, to the gofer thread on `aside_cpu` */
+    unsigned aside_cpu;
+    bool lets_others_run; /* the kernel lock may be dropped meanwhile */
 };
 
 /* Declare it with GOFER_ANSWER. */
@@ -43,6 +45,10 @@ static inline bool gofer_answer_next(const struct gofer_answer *answer,
 
 /* Returns the reply's result. Blocks only if the query lets others run. */
 MUST_CHECK int64_t gofer_ask(const struct gofer_query *query, struct gofer_answer *answer);
+/* The answer to a query that went aside. Nothing may block in between. */
+MUST_CHECK int64_t gofer_collect_aside(unsigned cpu, struct gofer_answer *answer);
+/* Whether a query sent aside to `cpu` would run beside one that is asked now. */
+bool gofer_is_free_aside(unsigned cpu);
 
 /* A channel for slow requests, made at its first use and kept. Zero it. */
 struct gofer_lane {

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "sentry/fs/host/hostfs.h"
+#include "sentry/kernel/task.h"
 
 #define CREDIT_MAX 8192
 #define CREDIT_AT_START 48
@@ -16,6 +17,7 @@
 /* For guessing a directory's entries from its size. */
 #define DIRECTORY_BYTES_PER_ENTRY 64
 #define OPEN_AHEAD_MIN 8
+#define SHARED_BATCH_MIN 24
 #define WALKS_TO_OPEN 4
 
 static int64_t attr_credit = CREDIT_AT_START, open_credit;
@@ -127,7 +129,38 @@ static void keep_bytes(struct host_inode *file, const struct gofer_record *recor
     host_keep_warm(file);
 }
 
-/* Call when a file in `dir` must be opened and has no reader. Does not block. */
+/* Asks for the next files of the listing. False if there are none, or the gofer refuses. */
+static bool ask_for_files(struct host_inode *dir, size_t most, struct gofer_query *query,
+                          struct gofer_answer *answer)
+{
+    AUTO(buffer) struct buffer chosen = {0};
+    size_t count = choose_files(dir, most, &chosen);
+    earn(&open_credit, -(int64_t)count);
+    query->request = (struct gofer_request){.op = GOFER_OPEN_MANY,
+                                            .flags = hostfs_of(dir)->writable ? 0 : GOFER_AND_READ};
+    query->data = chosen.data;
+    query->data_length = chosen.length;
+    return count && !chosen.failed && host_ask(dir, NULL, query, answer) >= 0;
+}
+
+static void take_in_files(struct host_inode *dir, struct gofer_answer *answer)
+{
+    int *fd = answer->fds;
+    for (const struct gofer_record *record = NULL; gofer_answer_next(answer, &record);) {
+        struct host_inode *file;
+        if (host_intern_child(dir, gofer_record_text(record), gofer_record_attr(record),
+                              answer->as_of_ns, &file) < 0)
+            return;
+        if (record->has_bytes)
+            keep_bytes(file, record, answer->as_of_ns);
+        else
+            host_keep_reader(file, fd_take(fd++));
+        file->reader_foreseen = true;
+    }
+}
+
+/* Call when a file in `dir` must be opened and has no reader. If the guest waits for us on a core
+ * of its own, the gofer's thread there does half of the work. Does not block. */
 static void open_ahead(struct host_inode *dir)
 {
     if (!dir->listing || host_is_slow(dir))
@@ -135,30 +168,22 @@ static void open_ahead(struct host_inode *dir)
     earn(&open_credit, CREDIT_PER_MISS);
     if (open_credit < OPEN_AHEAD_MIN)
         return;
-    AUTO(buffer) struct buffer chosen = {0};
+    size_t wanted = MIN(dir->listing->count - dir->listing->next_to_open, (size_t)open_credit);
     size_t most = MIN(GOFER_OPEN_MANY_MAX, gofer_spare_descriptors() / 4);
-    size_t count = choose_files(dir, MIN(most, (size_t)open_credit), &chosen);
-    earn(&open_credit, -(int64_t)count);
+    const struct task *task = task_current();
+    unsigned cpu = task && task->thread ? platform_cpu(task->thread) : 0;
+    bool shares = wanted >= SHARED_BATCH_MIN && task && task->thread && gofer_is_free_aside(cpu);
+    most = MIN(most, shares ? (wanted + 1) / 2 : wanted);
 
+    GOFER_ANSWER(aside);
+    shares = shares &&
+             ask_for_files(dir, most, &(struct gofer_query){.goes_aside = true, .aside_cpu = cpu},
+                           &aside);
     GOFER_ANSWER(answer);
-    struct gofer_query query = {
-        .request = {.op = GOFER_OPEN_MANY, .flags = hostfs_of(dir)->writable ? 0 : GOFER_AND_READ},
-        .data = chosen.data,
-        .data_length = chosen.length};
-    if (!count || chosen.failed || host_ask(dir, NULL, &query, &answer) < 0)
-        return;
-    int *fd = answer.fds;
-    for (const struct gofer_record *record = NULL; gofer_answer_next(&answer, &record);) {
-        struct host_inode *file;
-        if (host_intern_child(dir, gofer_record_text(record), gofer_record_attr(record),
-                              answer.as_of_ns, &file) < 0)
-            return;
-        if (record->has_bytes)
-            keep_bytes(file, record, answer.as_of_ns);
-        else
-            host_keep_reader(file, fd_take(fd++));
-        file->reader_foreseen = true;
-    }
+    if (dir->listing && ask_for_files(dir, most, &(struct gofer_query){0}, &answer))
+        take_in_files(dir, &answer);
+    if (shares && gofer_collect_aside(cpu, &aside) >= 0)
+        take_in_files(dir, &aside);
 }
 
 struct host_bytes *host_take_bytes(struct host_inode *inode)
