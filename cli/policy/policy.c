@@ -153,12 +153,10 @@ static const char *find_directory(const struct options *options)
     if (!options->project)
         return getcwd(NULL, 0);
     const char *real = realpath(options->project, NULL);
-    if (real && strcmp(real, options->project) == 0)
-        return real;
-    if (!real && options->no_project)
-        return options->project;
-    FAIL("cannot use the sandbox's directory \"%s\": %s; name another with --project",
-         options->project, real ? "it now leads through a link" : error_text(errno));
+    if (real ? strcmp(real, options->project) != 0 : !options->no_project)
+        FAIL("cannot use the sandbox's directory \"%s\": %s; name another with --project",
+             options->project, real ? "it now leads through a link" : error_text(errno));
+    return options->project;
 }
 
 void policy_make(const struct options *options, struct policy *policy)

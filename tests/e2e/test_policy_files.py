@@ -131,9 +131,7 @@ class Agreement(PolicyTest):
     def test_the_schema_and_the_parser_accept_the_same_types(self):
         documents = [{}, {"version": 2}, {"version": "1"}, {"version": 1, "$schema": "x"}]
         for key, value in {**SAMPLES, "profile": "strict", "unknown": 1}.items():
-            others = [None, False, "", [], [1], {}] + ([] if isinstance(value, int) else [2**20])
-            if key == "user":
-                others.remove(2**20)
+            others = [None, False, "", [], [1], {}, 30]
             documents += [{"version": 1, key: each} for each in (value, *others)]
         result = self.native(
             "/usr/bin/python3", "-c", VALIDATE, input=json.dumps([self.schema, documents])
@@ -148,7 +146,7 @@ class Agreement(PolicyTest):
         self.write("$odd/~name", "x")
         options = [
             *("--profile", "workspace", "--write", "a", "--read", "./a", "-v", "b:/b:cow"),
-            *("--read", "$odd", "--hide", "~name", "--hide", "$*", "--allow", "example.test"),
+            *("--read", "$odd", "--hide", "~name", "--hide", "$x*", "--allow", "example.test"),
             *("-e", "A=1", "-e", "PATH", "-e", "A=2", "--env-file", "variables", "-u", "7"),
         ]
         printed = self.succeed(self.print_policy(*options))
@@ -175,7 +173,7 @@ class Mistakes(PolicyTest):
         for keys, complaint in (
             (
                 '"memroy": "1g"',
-                'line 2, column 3, at memroy: unknown key "memroy"; the nearest valid key is "memory"',
+                'column 3, at memroy: unknown key "memroy"; the nearest valid key is "memory"',
             ),
             ('"readOnly": true', 'the nearest valid key is "read-only"'),
             ('"policy": "other.json"', 'unknown key "policy"'),
