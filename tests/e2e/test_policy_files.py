@@ -374,7 +374,8 @@ class Profiles(PolicyTest):
         self.assertEqual(written, [self.project / "made"])
 
     def test_agent_starts_though_a_preset_has_no_host(self):
-        self.env["APT_CONFIG"] = str(self.write(self.root / "apt.conf", 'Dir::Etc "/absent";\n'))
+        settings = 'Dir::Etc::SourceList "/absent";\nDir::Etc::SourceParts "/absent";\n'
+        self.env["APT_CONFIG"] = str(self.write(self.root / "apt.conf", settings))
         policy = self.policy("--profile=agent", "--explain")
         self.assertEqual(set(policy["network"]["presets"]), {"pip", "npm", "cargo", "go", "apt"})
         self.assertEqual(policy["network"]["presets"]["apt"]["rules"], [])
