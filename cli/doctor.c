@@ -11,6 +11,7 @@
 #include "base/confine.h"
 #include "base/host.h"
 #include "cli/commands.h"
+#include "cli/limits/tightness.h"
 #include "cli/sandbox.h"
 
 #define KERNEL_MAJOR_MIN 5
@@ -137,12 +138,31 @@ static const char *summarise(bool can_run, uint32_t facts)
 
 static void report_as_text(const struct check *checks, size_t count, const char *summary)
 {
+    struct tightness limits[TIGHTNESS_COUNT];
+    tightness_find(limits);
     for (const struct check *check = checks; check < checks + count; check++) {
         printf("%-3s %-17s %s\n", check->ok ? "ok" : "NO", check->name, check->detail);
         if (!check->ok && check->advice)
             printf("%21s to change it, %s\n", "", check->advice);
     }
+    puts("\nHow tightly limits hold:");
+    for (size_t i = 0; i < ARRAY_SIZE(limits); i++)
+        printf("    --%-15s %s\n", limits[i].flag, limits[i].detail);
     printf("\n%s\n", summary);
+}
+
+static json_object *describe_limits(void)
+{
+    struct tightness limits[TIGHTNESS_COUNT];
+    tightness_find(limits);
+    json_object *entries = json_object_new_object();
+    for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+        json_object *entry = json_object_new_object();
+        json_add_text(entry, "held_by", limits[i].holder);
+        json_add_text(entry, "detail", limits[i].detail);
+        json_object_object_add(entries, limits[i].flag, entry);
+    }
+    return entries;
 }
 
 static void report_as_json(const struct check *checks, size_t count, const char *summary,
@@ -160,6 +180,7 @@ static void report_as_json(const struct check *checks, size_t count, const char 
     json_object_object_add(report, "can_run", json_object_new_boolean(can_run));
     json_add_text(report, "summary", summary);
     json_object_object_add(report, "checks", entries);
+    json_object_object_add(report, "limits", describe_limits());
     print_json(report);
 }
 

@@ -1,4 +1,5 @@
 /* What plugs into the supervisor, in the order in which hooks are called. */
+#include "cli/limits/limits.h"
 #include "cli/sandbox.h"
 
 #define ADDED_MAX 8
@@ -6,7 +7,7 @@
 static const struct plugin *const standard[] = {
     /* the store */
 
-    /* limits */
+    &limits_plugin,
 
     /* audit and report */
 

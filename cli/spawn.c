@@ -25,6 +25,13 @@ struct child {
     int error;
 };
 
+static int (*first_step)(void);
+
+void spawn_prepare_with(int (*step)(void))
+{
+    first_step = step;
+}
+
 const char *spawn_find_program(const char *name)
 {
     static const char *directory;
@@ -137,7 +144,9 @@ static int run_child(void *argument)
 {
     struct child *child = argument;
     const char *const *argv = child->spawn->argv;
-    child->error = prepare_child(child);
+    child->error = first_step ? first_step() : 0;
+    if (child->error == 0)
+        child->error = prepare_child(child);
     if (child->error == 0)
         child->error = (int)host_call(SYS_execve, argv[0], argv, (const char *[]){NULL});
     return EXIT_STOCKADE_FAILED;

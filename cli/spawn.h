@@ -20,5 +20,8 @@ struct spawn {
 
 /* The path of one of our programs: beside this one, or where it is installed. Fatal if missing. */
 const char *spawn_find_program(const char *name);
+/* Has each new process call `step` first. It runs in our memory, and returns 0 or a negative errno.
+ */
+void spawn_prepare_with(int (*step)(void));
 /* Returns the pid once the program has been executed, or a negative errno. */
 MUST_CHECK pid_t spawn_program(const struct spawn *spawn);

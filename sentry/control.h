@@ -31,12 +31,15 @@ enum control_kind {
     CONTROL_RELEASE,      /* lets a held command go */
     CONTROL_SIGNAL,       /* `value`, for its first process */
     CONTROL_SIGNAL_GROUP, /* `value`, for that one's process group */
-    CONTROL_SIGNAL_ALL, /* `value`, for every process in the sandbox */
+    CONTROL_SIGNAL_ALL,   /* `value`, for every process in the sandbox */
     CONTROL_RESIZE,       /* to `size` */
     CONTROL_KILL,         /* all that it started, even if its first process has ended */
     CONTROL_LATE_OUTPUT,  /* with a pipe, for what is written to the streams of ended commands */
     CONTROL_LIST,         /* with a memfd to fill with process_records; `value` comes back */
     CONTROL_FINISH,       /* every process gets SIGTERM and `value` milliseconds, then SIGKILL */
+    /* New limits: `value` processes; the limit_flags in `facts`; and in `words` memory, disk,
+     * thousandths of CPUs and the I/O rate. */
+    CONTROL_LIMITS,
     /* To the supervisor: */
     CONTROL_READY,    /* the tree is built */
     CONTROL_LOADED,   /* its program is loaded, in process `value` */

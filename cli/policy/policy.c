@@ -2,16 +2,13 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "cli/limits/limits.h"
 #include "cli/policy/plan.h"
 #include "gofer/policy.h"
 
 #define DEFAULT_HOSTNAME "stockade"
-#define DEFAULT_PIDS_LIMIT 16384
-/* Scratch files are in memory, so they get the share of it that a tmpfs gets on Linux. */
-#define DEFAULT_DISK_SHARE 2
 
 /* Removes the default places that a tree of the user's at `path` speaks for. */
 static void clear_defaults(struct plan *plan, const struct mount_option *option, const char *path)
@@ -131,12 +128,7 @@ static void list_mounts(struct plan *plan, struct policy *policy)
 
 static void set_limits(const struct options *options, struct sandbox_config *sandbox)
 {
-    struct sysinfo host = {0};
-    sysinfo(&host);
-    sandbox->memory_bytes = (uint64_t)host.totalram * host.mem_unit;
-    sandbox->disk_bytes =
-        options->disk_bytes ? options->disk_bytes : sandbox->memory_bytes / DEFAULT_DISK_SHARE;
-    sandbox->pids_limit = DEFAULT_PIDS_LIMIT;
+    limits_configure(options, sandbox);
 
     for (int resource = 0; resource < LINUX_RLIM_NLIMITS; resource++) {
         struct rlimit own = {RLIM_INFINITY, RLIM_INFINITY};

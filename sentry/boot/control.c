@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "sentry/boot/boot.h"
+#include "sentry/kernel/budget.h"
 
 static const struct boot_config *config;
 
@@ -55,6 +56,18 @@ void control_receive_start(struct boot *boot)
     boot->egress = config->sandbox.has_egress ? *next++ : -1;
 }
 
+static void change_limits(const struct control_message *message)
+{
+    struct sandbox_config *sandbox = (struct sandbox_config *)&config->sandbox;
+    sandbox->pids_limit = (uint32_t)message->value;
+    sandbox->limit_flags = message->facts;
+    sandbox->memory_bytes = message->words[0];
+    sandbox->disk_bytes = message->words[1];
+    sandbox->milli_cpus = message->words[2];
+    sandbox->io_rate_bytes = message->words[3];
+    budget_apply();
+}
+
 static void obey(const struct control_message *message, const int *fds, size_t fd_count)
 {
     switch (message->kind) {
@@ -70,6 +83,9 @@ static void obey(const struct control_message *message, const int *fds, size_t f
         break;
     case CONTROL_SIGNAL_ALL:
         init_signal_command(0, message->value);
+        break;
+    case CONTROL_LIMITS:
+        change_limits(message);
         break;
     case CONTROL_FINISH:
         init_finish(message->value);
