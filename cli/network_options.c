@@ -116,12 +116,20 @@ const char *take_socket(struct options *options, const char *value)
     return NULL;
 }
 
-static struct secret_option *secret_named(struct network_options *network, const char *name)
+struct secret_option *secret_find(const struct network_options *network, const char *name)
 {
     for (size_t i = 0; i < network->secret_count; i++) {
         if (strcmp(network->secrets[i].name, name) == 0)
             return &network->secrets[i];
     }
+    return NULL;
+}
+
+static struct secret_option *secret_named(struct network_options *network, const char *name)
+{
+    struct secret_option *known = secret_find(network, name);
+    if (known)
+        return known;
     APPEND(network->secrets, network->secret_count, (struct secret_option){.name = name});
     return &network->secrets[network->secret_count - 1];
 }

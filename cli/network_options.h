@@ -25,6 +25,9 @@ struct network_options {
     size_t secret_count;
 };
 
+/* NULL if there is none. */
+struct secret_option *secret_find(const struct network_options *network, const char *name);
+
 /* Returns NULL, or what is wrong. `origin` is the flag or the preset that gave the rule. */
 MUST_CHECK const char *rule_check(const char *text, const char *origin, struct rule *rule);
 /* The same, but a bad rule ends the process. */

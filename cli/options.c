@@ -106,6 +106,8 @@ void options_parse_for(enum options_use use, const char *const *words, struct op
     }
     if (*words && (use & (FOR_START | FOR_UPDATE)))
         refuse(&parser, text_format("unexpected argument \"%s\"", *words));
+    for (size_t i = 0; i < options->unset.count; i++)
+        find_flag(&parser, text_format("--%s", options->unset.items[i]));
     options->command = words;
     options_add_layers(options, use);
     resolve_project(options);

@@ -126,11 +126,7 @@ static json_object *written_value(const struct flag *flag, const char *value)
 static const char *without_secret(const struct options *options, const char *variable)
 {
     const char *name = variable_name(variable);
-    for (size_t i = 0; i < options->network.secret_count; i++) {
-        if (strcmp(options->network.secrets[i].name, name) == 0)
-            return name;
-    }
-    return variable;
+    return secret_find(&options->network, name) ? name : variable;
 }
 
 /* NULL if it is not kept: a descriptor's path would mean something else later. */

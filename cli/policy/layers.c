@@ -4,6 +4,7 @@
 #include "cli/flag_values.h"
 #include "cli/policy/file.h"
 #include "cli/saved_text.h"
+#include "cli/variables.h"
 
 #define PROFILE(keys) "{\"version\": 1, " keys "}"
 #define WORKSPACE_LIMITS "\"cpus\": 2, \"memory\": \"2GiB\""
@@ -97,6 +98,21 @@ static void close_secret_hosts(const struct options *base, const struct options 
     }
 }
 
+static void check_dropped_secrets(const struct options *base, const struct options *result)
+{
+    struct strings variables = flag_values(flag_named("env"), result);
+    for (size_t i = 0; i < base->network.secret_count; i++) {
+        const char *name = base->network.secrets[i].name;
+        bool is_passed = result->variable_files.count > 0;
+        for (size_t j = 0; j < variables.count; j++)
+            is_passed |= strcmp(variable_name(variables.items[j]), name) == 0;
+        if (is_passed && !secret_find(&result->network, name))
+            FAIL("without its --secret, the guest could get the value of %s; give --unset env and "
+                 "--unset env-file too",
+                 name);
+    }
+}
+
 void options_overlay(struct options *base, const struct options *top)
 {
     struct options result = {.command = top->command ? top->command : base->command};
@@ -111,6 +127,7 @@ void options_overlay(struct options *base, const struct options *top)
         for (size_t i = 0; i < values.count; i++)
             take_again(flag, &result, values.items[i]);
     }
+    check_dropped_secrets(base, &result);
     *base = result;
 }
 

@@ -182,6 +182,10 @@ void plan_protect_git(struct plan *plan, struct strings *gofer_words)
         protect_work_tree(plan, tops.items[i], gofer_words);
     if (plan->options->write_project && plan->work_tree)
         protect_other_tools(plan, gofer_words);
-    if (plan->options->policy_file) /* or the guest could loosen its next run */
-        protect(plan, "/", path_from_here(plan->options->policy_file), gofer_words);
+    /* Through these a guest could loosen its next run. */
+    const struct options *options = plan->options;
+    if (options->policy_file)
+        protect(plan, "/", path_from_here(options->policy_file), gofer_words);
+    for (size_t i = 0; i < options->variable_files.count; i++)
+        protect(plan, "/", path_from_here(options->variable_files.items[i]), gofer_words);
 }

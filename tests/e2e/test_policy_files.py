@@ -313,6 +313,12 @@ class Layers(PolicyTest):
         self.assertEqual(policy["deny"], ["a.test"])
         self.assertNotIn(SECRET, self.sh("echo $KEY", *file, "--network=none"))
 
+    def test_unset_does_not_turn_a_secret_into_a_variable(self):
+        file = self.file({"secret": ["KEY@a.test"], "env": ["KEY"]})
+        result = self.sandbox(*file, "--unset=secret", "printenv", "KEY")
+        self.assertEqual((result.returncode, result.stdout), (125, ""))
+        self.assertEqual(self.policy(*file, "--unset=secret", "--unset=env"), {})
+
     def test_paths_are_from_the_current_directory_or_the_home(self):
         self.write(self.home / "notes/today", "from home\n")
         self.write("sub/private", "")
@@ -337,11 +343,13 @@ class Layers(PolicyTest):
         self.assertEqual(self.policy(), {})
 
     def test_a_guest_cannot_change_the_policy_file(self):
-        text = '{"version": 1, "write": ["."]}'
+        text = '{"version": 1, "write": ["."], "env-file": ["variables"]}'
+        variables = self.write("variables", "")
         path = self.write("ci/policy.json", text)
         script = "touch ci/other; echo >ci/policy.json || rm ci/policy.json || mv ci old || echo no"
         self.assertEqual(self.sh(script, "--policy", "ci/policy.json"), "no\n")
-        self.assertEqual(path.read_text(), text)
+        self.sh("echo KEY >variables || true", "--policy", "ci/policy.json")
+        self.assertEqual((path.read_text(), variables.read_text()), (text, ""))
 
 
 class Profiles(PolicyTest):
