@@ -12,6 +12,7 @@
 #define LINE_MAX_BYTES 1024
 
 static bool log_quiet;
+static char last_error[LINE_MAX_BYTES];
 
 void log_set_quiet(bool quiet)
 {
@@ -53,8 +54,17 @@ static void log_line(const char *format, va_list args)
         va_end(args);                                                                              \
     } while (0)
 
+const char *log_last_error(void)
+{
+    return last_error;
+}
+
 void log_error(const char *format, ...)
 {
+    va_list kept;
+    va_start(kept, format);
+    IGNORE(vsnprintf(last_error, sizeof(last_error), format, kept));
+    va_end(kept);
     LOG_FORMATTED(format);
 }
 

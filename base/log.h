@@ -16,3 +16,5 @@ PRINTF_LIKE(1) _Noreturn void log_fatal(const char *format, ...);
 
 /* The text for an errno of either sign. Reads no locale files. */
 const char *error_text(int64_t error);
+/* What log_error said last, unescaped; "" if nothing. For a process with one thread. */
+const char *log_last_error(void);

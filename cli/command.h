@@ -26,9 +26,10 @@ struct command {
     char *program, *cwd; /* as they were asked for */
     int64_t start_ns, end_ns;
     struct outcome outcome;
-    struct command_usage usage;     /* the sentry's word */
-    enum command_step failed_step;  /* with REASON_NOT_STARTED, */
-    int error;                      /* and its errno */
+    struct advice advice;          /* as soon as the sentry's clues have come */
+    struct command_usage usage;    /* the sentry's word */
+    enum command_step failed_step; /* with REASON_NOT_STARTED, */
+    int error;                     /* and its errno */
 
     /* For whoever made it. Called after each change of `state`, and may then free an ended one. */
     void (*changed)(struct command *command);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "cli/audit/audit.h"
 #include "cli/channel.h"
 #include "cli/egress.h"
 #include "cli/pack.h"
@@ -104,6 +105,7 @@ static int start_gofer(bool in_namespaces)
     int for_sentry = -1;
     AUTO(fd) int channel = channel_make(&for_sentry);
     AUTO(fd) int control = channel_make(&sandbox.gofer_control);
+    AUTO(fd) int trail = audit_make_trail(PART_GOFER);
     struct gofer_sentry_notice notice = {.process_group = sandbox.sentry};
     int64_t err = host_send(sandbox.gofer_control, &notice, sizeof(notice), NULL, 0, true);
 
@@ -115,8 +117,9 @@ static int start_gofer(bool in_namespaces)
         strings_add(&argv, sandbox.policy.gofer_words.items[i]);
     struct spawn spawn = {
         .argv = argv.items,
-        .fds = {-1, -1, STDERR_FILENO, [GOFER_CONTROL_FD] = control, [GOFER_CHANNEL_FD] = channel},
-        .fd_count = GOFER_CHANNEL_FD + 1,
+        .fds = {-1, -1, STDERR_FILENO, [GOFER_CONTROL_FD] = control, [GOFER_CHANNEL_FD] = channel,
+                [GOFER_TRAIL_FD] = trail},
+        .fd_count = GOFER_TRAIL_FD + 1,
     };
     pid_t pid = err < 0 ? (int)err : spawn_program(&spawn);
     if (pid < 0)
@@ -132,12 +135,13 @@ static int start_egress(const struct options *options, bool in_namespaces)
     int for_sentry = -1;
     int channel = channel_make(&for_sentry);
     int control = channel_make(&sandbox.egress_control);
+    AUTO(fd) int trail = audit_make_trail(PART_EGRESS);
     const char *argv[] = {spawn_find_program(EGRESS_PROGRAM), NULL};
     pid_t pid = spawn_program(&(struct spawn){
         .argv = argv,
-        .fds = {-1, -1,
-                STDERR_FILENO, [EGRESS_CONTROL_FD] = control, [EGRESS_CHANNEL_FD] = channel},
-        .fd_count = EGRESS_CHANNEL_FD + 1,
+        .fds = {-1, -1, STDERR_FILENO, [EGRESS_CONTROL_FD] = control, [EGRESS_CHANNEL_FD] = channel,
+                [EGRESS_TRAIL_FD] = trail},
+        .fd_count = EGRESS_TRAIL_FD + 1,
         .dies_with_parent = true,
     });
     if (pid < 0)
@@ -157,12 +161,12 @@ static int start_egress(const struct options *options, bool in_namespaces)
     return for_sentry;
 }
 
-static void send_start(const struct options *options, int gofer_channel,
-                       int egress_channel)
+static void send_start(const struct options *options, int gofer_channel, int egress_channel)
 {
     const char *stub = spawn_find_program(STUB_PROGRAM);
     int fds[HOST_MESSAGE_FDS_MAX] = {
         [START_FD_GOFER] = gofer_channel,
+        [START_FD_TRAIL] = audit_make_trail(PART_SENTRY),
         [START_FD_STUB] = open(stub, O_RDONLY | O_CLOEXEC),
     };
     if (fds[START_FD_STUB] < 0)

@@ -3,13 +3,16 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "cli/audit/audit.h"
 #include "cli/commands.h"
 #include "cli/sandbox.h"
 
 int command_run(const char *const *words)
 {
     static struct options options;
+    report_expect(&options);
     options_parse(words, &options);
+    report_open();
     if (options.help) {
         print_help();
         return 0;

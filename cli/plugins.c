@@ -1,4 +1,5 @@
 /* What plugs into the supervisor, in the order in which hooks are called. */
+#include "cli/audit/audit.h"
 #include "cli/limits/limits.h"
 #include "cli/sandbox.h"
 
@@ -9,7 +10,7 @@ static const struct plugin *const standard[] = {
 
     &limits_plugin,
 
-    /* audit and report */
+    &audit_plugin,
 
     NULL,
 };

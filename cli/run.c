@@ -1,4 +1,5 @@
 /* The front end of `stockade run`: one command, in the foreground, in a sandbox of its own. */
+#include "cli/audit/audit.h"
 #include "cli/command.h"
 #include "cli/foreground.h"
 
@@ -48,7 +49,8 @@ int sandbox_run(const struct options *options, uint32_t *facts)
         command_limit_time(main_command, options->timeout_ns, options->timeout);
     foreground_start(&streams);
 
-    int status = sandbox_supervise()->status;
+    const struct outcome *outcome = sandbox_supervise();
+    report_conclude(outcome);
     *facts = sandbox->facts;
-    return status;
+    return outcome->status;
 }

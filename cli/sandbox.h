@@ -24,11 +24,20 @@
 #define REASON_IDLE "idle"
 #define REASON_FAILED "failed" /* Stockade itself did */
 
+#define ADVICE_LINES 2
+#define ADVICE_LINE_BYTES 768
+
+/* What may have made a command fail, and what would help. A line is empty if there is no more. */
+struct advice {
+    char lines[ADVICE_LINES][ADVICE_LINE_BYTES];
+};
+
 struct outcome {
     const char *reason;                  /* NULL while it runs */
     int status;                          /* to exit with */
     int signal;                          /* with REASON_SIGNALED */
     char message[OUTCOME_MESSAGE_BYTES]; /* a line for the user, or empty */
+    struct advice advice;
 };
 
 enum part {
@@ -84,7 +93,7 @@ struct plugin {
 
     /* The outcome is known, and the processes have not been reaped. These two may change it. */
     void (*ending)(struct sandbox *sandbox);
-    void (*ended)(struct sandbox *sandbox); /* all are gone; before the outcome's message */
+    void (*ended)(struct sandbox *sandbox);   /* all are gone; before the outcome's message */
     void (*explain)(struct sandbox *sandbox); /* after that message */
     /* The processes are gone and this one is about to end, by whatever path, even before
      * `prepare` has run. Called once. */
@@ -97,7 +106,7 @@ void plugin_add(const struct plugin *plugin);
 const struct plugin *plugin_at(size_t index);
 #define PLUGINS_CALL(hook, ...)                                                                    \
     for (size_t index_ = 0; plugin_at(index_); index_++)                                           \
-    if (plugin_at(index_)->hook)                                                                   \
+        if (plugin_at(index_)->hook)                                                               \
     plugin_at(index_)->hook(__VA_ARGS__)
 
 /* launch.c: starts the sandbox's processes, with no command. `make_policy` is policy_make, or a

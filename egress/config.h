@@ -13,6 +13,7 @@
 /* One end each of two SOCK_SEQPACKET pairs. The sentry has the channel's other end. */
 #define EGRESS_CONTROL_FD 3
 #define EGRESS_CHANNEL_FD 4
+#define EGRESS_TRAIL_FD 5 /* or closed; see base/trail.h */
 
 #define EGRESS_CONTROL_BYTES_MAX 16384 /* in one message */
 #define EGRESS_FINISH_MS 2000

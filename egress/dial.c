@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "base/log.h"
+#include "egress/audit.h"
 #include "egress/channel.h"
 #include "egress/granted.h"
 #include "egress/loop.h"
@@ -145,6 +146,11 @@ static int attempt(struct dial *dial)
     socklen_t length = address_to_sockaddr(&dial->lookup.addresses[dial->tried],
                                            dial->by_proxy ? proxy_port() : dial->port, &address);
     if (dial->socket.fd < 0) {
+        if (dial->by_proxy)
+            audit_connect("proxy", dial->host, NULL, dial->port);
+        else
+            audit_connect("tcp", dial->by_name ? dial->host : NULL,
+                          &dial->lookup.addresses[dial->tried], dial->port);
         dial->socket.fd = (int)host_call(SYS_socket, address.any.sa_family,
                                          SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (dial->socket.fd < 0)

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/list.h"
+#include "egress/audit.h"
 #include "egress/dns_message.h"
 #include "egress/refusal.h"
 #include "egress/resolve.h"
@@ -125,8 +126,12 @@ static void answer(struct dns_client *client, const struct dns_query *query, str
     }
 
     enum verdict verdict = rules_check_lookup(policy, query->name);
+    if (verdict == VERDICT_ALLOWED)
+        audit_lookup(query->name, query->type);
     if (verdict != VERDICT_ALLOWED) {
-        if (!reverse) /* Programs try these unasked, and do well without. */
+        if (reverse) /* Programs try these unasked, and do well without. */
+            audit_refusal("unlisted", query->name, NULL, 0);
+        else
             refusal_report(verdict, query->name, NULL, 0);
         /* The one failure that no resolver retries, and that lets a search list go on. */
         dns_reply_empty(reply, query, ns_r_nxdomain);

@@ -10,6 +10,7 @@
 
 #include "base/host.h"
 #include "base/log.h"
+#include "egress/audit.h"
 #include "egress/report.h"
 
 static char paths[EGRESS_SOCKETS_MAX][EGRESS_SOCKET_PATH_BYTES];
@@ -57,6 +58,7 @@ int granted_connect(uint32_t index)
 {
     if (index >= count)
         return -EACCES;
+    audit_connect("unix", paths[index], NULL, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     IGNORE(snprintf(address.sun_path, sizeof(address.sun_path), "%d", fds[index]));
     AUTO(fd)

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "base/log.h"
+#include "base/trail.h"
 #include "egress/channel.h"
 #include "egress/config.h"
 #include "egress/datagrams.h"
@@ -67,6 +68,7 @@ int main(void)
     static struct event_watch supervisor = {.fd = EGRESS_CONTROL_FD, .ready = hear_supervisor};
     if (host_call(SYS_fcntl, EGRESS_CHANNEL_FD, F_GETFL) < 0)
         log_fatal(EGRESS_PROGRAM " is a part of stockade, which starts it; try `stockade --help`");
+    jail_need(trail_attach(EGRESS_TRAIL_FD), "map its record of events");
     prepare_process();
     jail_need(event_loop_init(), "make its event loop");
     settings_receive(&settings);

@@ -7,6 +7,7 @@
 
 #include "base/host.h"
 #include "base/log.h"
+#include "egress/audit.h"
 #include "egress/channel.h"
 #include "egress/config.h"
 #include "egress/loop.h"
@@ -37,6 +38,7 @@ static int accept_one(const struct listener *listener)
     struct egress_message message = {.type = EGRESS_INBOUND,
                                      .local = channel_local_address(&peer, listener->guest_port),
                                      .peer = channel_address(&peer, port)};
+    audit_accept(&peer, listener->guest_port);
     channel_send(&message, fd);
     return 0;
 }

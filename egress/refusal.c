@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "egress/audit.h"
 #include "egress/report.h"
 
 #define TARGET_BYTES (NAME_BYTES + sizeof(":65535"))
@@ -21,6 +22,11 @@ static void format_address(const struct ip_address *address, uint16_t port, char
 void refusal_report(enum verdict verdict, const char *name, const struct ip_address *address,
                     uint16_t port)
 {
+    static const char *const verdicts[] = {[VERDICT_UNLISTED] = "unlisted",
+                                           [VERDICT_DENIED] = "denied",
+                                           [VERDICT_NOT_PUBLIC] = "not-public",
+                                           [VERDICT_NAME_SERVER] = "name-server"};
+    audit_refusal(verdicts[verdict], name, address, port);
     char by_name[TARGET_BYTES] = "";
     char by_address[TARGET_BYTES] = "";
     if (name && port)

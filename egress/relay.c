@@ -12,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "base/host.h"
+#include "egress/audit.h"
 #include "egress/channel.h"
 #include "egress/inspect.h"
 #include "egress/loop.h"
@@ -127,6 +128,7 @@ static void forward(struct side *from, struct side *to, const char *bytes, size_
     if (verdict == INSPECT_RAW) {
         inspect_free(TAKE(relay->filter));
     } else if (verdict == INSPECT_REFUSED) {
+        audit_refusal(inspect_reason(relay->filter), relay->name, NULL, relay->port);
         report_notice("refused %s:%u: %s", relay->name, relay->port, inspect_reason(relay->filter));
         flush(&relay->guest);
         relay->failed = true;

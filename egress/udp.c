@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/list.h"
+#include "egress/audit.h"
 #include "egress/dns.h"
 #include "egress/loop.h"
 #include "egress/protocol.h"
@@ -94,6 +95,7 @@ static int peer_connect(struct peer *peer, const struct ip_address *address)
 {
     union ip_sockaddr to;
     socklen_t length = address_to_sockaddr(address, peer->port, &to);
+    audit_connect("udp", synthetic_name(&peer->address), address, peer->port);
     peer->watch.fd = socket(to.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (peer->watch.fd < 0)
         return -errno;
@@ -132,6 +134,7 @@ static int peer_connect_resolved(struct peer *peer, const struct ip_address *add
     if (peer->port != QUIC_PORT ||
         rules_check_address(peer->relay->rules, address, peer->port) == VERDICT_ALLOWED)
         return peer_connect(peer, address);
+    audit_refusal("quic", synthetic_name(&peer->address), address, peer->port);
     report_notice("refused UDP to port 443 (QUIC), whose server name cannot be checked; to allow "
                   "it, give --allow the server's address");
     return -EACCES;

@@ -22,6 +22,7 @@ const struct host_rule gofer_host_rules[] = {
     {HOST_CALL(sendmsg), .args = {ARG_ONLY_BITS(2, MSG_NOSIGNAL | MSG_DONTWAIT)},
      .why = "send a reply"},
     {HOST_CALL(poll), .why = "wait for the sentry or for the supervisor's end"},
+    {HOST_CALL(clock_gettime), .why = "date an event, where the vDSO lacks the time"},
     {HOST_CALL(close), .why = "drop a descriptor"},
 
     {HOST_CALL(openat), .args = {ARG_ONLY_BITS(3, PLAIN_MODE)},

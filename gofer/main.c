@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/trail.h"
 #include "gofer/jail.h"
 #include "gofer/serve.h"
 
@@ -71,6 +72,9 @@ int main(int argc, char **argv)
 {
     if (host_call(SYS_fcntl, GOFER_CHANNEL_FD, F_GETFL) < 0)
         log_fatal(GOFER_PROGRAM " is a part of stockade, which starts it; try `stockade --help`");
+    int err = trail_attach(GOFER_TRAIL_FD);
+    if (err < 0)
+        start_failed(-1, "the gofer cannot map its record of events: %s", error_text(err));
     prepare_process();
     bool in_namespaces = argc > 1 && strcmp(argv[1], GOFER_IN_NAMESPACES) == 0;
     trees_parse(argv + 1 + in_namespaces);

@@ -16,6 +16,7 @@
 /* One end each of two SOCK_SEQPACKET pairs. The sentry passes its end to gofer_connect. */
 #define GOFER_CONTROL_FD 3
 #define GOFER_CHANNEL_FD 4
+#define GOFER_TRAIL_FD 5 /* or closed; see base/trail.h */
 
 /* Trees: a directory or a regular file each, numbered from 0 in the order given. A tree that is
  * not writable stays so when it is reached through a writable one around it. */

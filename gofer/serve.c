@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "gofer/audit.h"
 
 #define THREAD_STACK_BYTES (256 * KIB)
 
@@ -177,13 +178,18 @@ static int meet_need(struct call *call, enum need need)
     return err == 0 && need == NEED_WRITABLE ? node_may_write(&call->node) : err;
 }
 
-static int64_t dispatch(struct call *call)
+static int64_t operate(struct call *call)
 {
     uint32_t op = call->request->op;
     if (op >= GOFER_OP_COUNT || !operations[op].serve)
         return -EPROTO;
     int err = meet_need(call, operations[op].need);
     return err < 0 ? err : operations[op].serve(call);
+}
+
+static int64_t dispatch(struct call *call)
+{
+    return audit_serve(call, operate);
 }
 
 /* Never waits to send: a sentry that reads no replies only loses its channel. */

@@ -98,6 +98,7 @@ enum start_fd {
     START_FD_CONFIG, /* a memfd with a packed boot_config */
     START_FD_GOFER,
     START_FD_STUB,
+    START_FD_TRAIL, /* see base/trail.h */
     START_FD_FIXED, /* Then the channel to egress, if there is one. */
 };
 

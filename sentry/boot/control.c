@@ -6,6 +6,7 @@
 #include "base/host.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/trail.h"
 #include "sentry/boot/boot.h"
 #include "sentry/kernel/budget.h"
 
@@ -50,6 +51,9 @@ void control_receive_start(struct boot *boot)
     boot->config = config = control_unpack(fds[START_FD_CONFIG], &(size_t){0});
     if (!config)
         log_fatal("cannot read the sandbox's configuration: %s", error_text(ENOMEM));
+    int err = trail_attach(fds[START_FD_TRAIL]);
+    if (err < 0)
+        log_fatal("the sentry cannot map its record of events: %s", error_text(err));
     boot->gofer = fds[START_FD_GOFER];
     boot->stub = fds[START_FD_STUB];
     const int *next = &fds[START_FD_FIXED];

@@ -1,4 +1,5 @@
 /* The end of tasks and processes, and what it means for their children and parents. */
+#include "sentry/audit/audit.h"
 #include "sentry/fs/pty/tty.h"
 #include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/delivery.h"
@@ -206,6 +207,7 @@ void task_exit(struct task *task)
     if (is_last) {
         process_settle_status(process, task->exit_status);
         timers_exit(process);
+        audit_exit(task);
     } else if (!process->exiting) {
         signal_pass_on(task, ~task->signals.blocked);
         group_stop_join(task);

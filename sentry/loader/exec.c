@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "abi/syscall_table.h"
+#include "sentry/audit/audit.h"
 #include "sentry/kernel/task.h"
 #include "sentry/loader/first_stack.h"
 #include "sentry/vfs/fdtable.h"
@@ -168,6 +169,7 @@ static int exec_elf(struct task *task, struct program *program, const char *path
     if (err < 0)
         return err;
 
+    audit_exec(task, &program->file->path, strings);
     struct mm_image *image = mm_image(builder.mm);
     image->exe = TAKE(program->file);
     image->dumpable = readable && !start.secure;

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "sentry/audit/audit.h"
 #include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/egress.h"
@@ -128,8 +129,10 @@ int inet_route(const struct inet_socket *inet, struct endpoint *destination, uin
         memcpy(destination->addr, source, 16);
     if (address_is_local(destination->addr))
         return 0;
-    if (!egress_is_present())
+    if (!egress_is_present()) {
+        audit_unreachable(inet->socket.protocol, destination->addr, destination->port, false);
         return -ENETUNREACH;
+    }
     return address_is_loopback(source) ? -EINVAL : 0;
 }
 

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "base/host.h"
+#include "sentry/audit/audit.h"
 #include "sentry/kernel/clock.h"
 #include "sentry/net/control.h"
 #include "sentry/net/host_stream.h"
@@ -177,8 +178,10 @@ void tcp_take_inbound(const struct egress_message *message, int fd)
 static int dial_outside(struct tcp_socket *client)
 {
     const struct endpoint *remote = &client->inet.remote;
-    if (!endpoint_leads_outside(remote))
+    if (!endpoint_leads_outside(remote)) {
+        audit_unreachable(LINUX_IPPROTO_TCP, remote->addr, remote->port, true);
         return -ECONNREFUSED;
+    }
     return host_stream_connect(
         &client->inet.socket, &host_owner,
         (struct egress_message){.type = EGRESS_CONNECT, .peer = endpoint_to_egress(remote)});

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "sentry/audit/audit.h"
 #include "sentry/net/host_datagrams.h"
 #include "sentry/net/interface.h"
 #include "sentry/net/udp_control.h"
@@ -136,6 +137,8 @@ static int transmit(struct task *task, struct udp_socket *udp)
     if (!is_local)
         return -ENETUNREACH;
     loopback_count(message->length);
+    if (!found && destination.port == EGRESS_RESOLVER_PORT && !egress_is_present())
+        audit_lost_query(message->data, message->length);
     if (found)
         deliver(&found->socket, &udp->pending_source, TAKE(message));
     else

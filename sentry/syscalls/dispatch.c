@@ -1,4 +1,5 @@
 /* From a system call's number to its handler. */
+#include "sentry/audit/audit.h"
 #include "sentry/config.h"
 #include "sentry/syscalls/strace.h"
 
@@ -17,7 +18,11 @@ int64_t syscall_dispatch(struct task *task)
         {regs->rdi, regs->rsi, regs->rdx, regs->r10, regs->r8, regs->r9}};
     uint32_t number = (uint32_t)regs->orig_rax;
     __auto_type handler = number < LINUX_SYSCALL_LIMIT ? handlers[number] : NULL;
+    int64_t result = -ENOSYS;
     if (unlikely(sandbox_config()->strace))
-        return strace_call(task, number, &args, handler);
-    return handler ? handler(task, &args) : -ENOSYS;
+        result = strace_call(task, number, &args, handler);
+    else if (handler)
+        result = handler(task, &args);
+    audit_call(task, number, &args, result);
+    return result;
 }

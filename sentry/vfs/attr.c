@@ -1,6 +1,7 @@
 /* Who may access a file, and who may change its mode, owner, times and size. */
 #include "sentry/vfs/attr.h"
 
+#include "sentry/audit/audit.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/locks.h"
 #include "sentry/vfs/notify.h"
@@ -57,6 +58,9 @@ static int apply(struct task *task, const struct path *path, struct file *file, 
         platform_paths_changed();
     if (err == 0 && fields)
         notify_path(path, events_for(fields));
+    /* An open file that changes its size is on record since it was opened. */
+    if (err == 0 && fields && !(file && fields == ATTR_SIZE))
+        audit_file(task, fields == ATTR_SIZE ? TRAIL_WRITE : TRAIL_ATTRIBUTES, path);
     return err;
 }
 

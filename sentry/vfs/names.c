@@ -1,6 +1,7 @@
 /* Making, linking, removing and renaming names. Each change looks its names up under the
  * filesystem's `names_lock`, checks in Linux's order, asks the filesystem, and then updates the
  * cache and tells watchers. */
+#include "sentry/audit/audit.h"
 #include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/notify.h"
@@ -13,6 +14,11 @@ SYSCTL(protected_hardlinks, .path = "fs/protected_hardlinks", .values = &protect
 static struct inode *directory_of(const struct walk *walk)
 {
     return walk->at.dentry->inode;
+}
+
+static struct audit_place place_of(const struct walk *walk)
+{
+    return (struct audit_place){&walk->at, walk->name};
 }
 
 static struct mutex *names_lock_of(const struct walk *walk)
@@ -98,6 +104,8 @@ int walk_create(struct walk *walk, struct new_inode *spec)
         return err;
     dentry_created(dentry, inode);
     notify_name(dir, walk->name, inode, LINUX_IN_CREATE, 0);
+    audit_change(walk->task, TRAIL_CREATE, (int32_t)spec->mode, place_of(walk),
+                 (struct audit_place){NULL, spec->target});
     path_assign(&walk->at, &(struct path){walk->at.mount, dentry});
     return 0;
 }
@@ -169,6 +177,7 @@ int vfs_link(struct task *task, const struct path *old, int dirfd, const char *n
     dentry_created(dentry, inode);
     notify_self(inode, LINUX_IN_ATTRIB);
     notify_name(dir, walk.name, inode, LINUX_IN_CREATE, 0);
+    audit_change(task, TRAIL_LINK, 0, (struct audit_place){old, NULL}, place_of(&walk));
     return 0;
 }
 
@@ -236,6 +245,7 @@ static int remove_name(struct walk *walk, bool as_directory, struct inode **remo
     *removed = inode_get(victim->inode);
     if (!as_directory)
         notify_self(victim->inode, LINUX_IN_ATTRIB);
+    audit_change(walk->task, TRAIL_REMOVE, 0, place_of(walk), (struct audit_place){0});
     dentry_removed(victim);
     return 0;
 }
@@ -347,6 +357,7 @@ static int carry_out_rename(const struct rename *rename)
     notify_move(from, to, moved, exchange ? NULL : replaced);
     if (exchange)
         notify_move(to, from, replaced, NULL);
+    audit_change(from->task, TRAIL_RENAME, (int32_t)rename->flags, place_of(from), place_of(to));
     dentry_renamed(rename->moved, rename->target, exchange);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "sentry/audit/audit.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/kernel/task.h"
@@ -131,6 +132,8 @@ static int open_existing(struct task *task, const struct path *path, uint32_t fl
     if (err < 0)
         return err;
     err = open_checked(task, path, flags, out);
+    if (err == 0 && (opens_for_writing(flags) || (flags & LINUX_O_TRUNC)))
+        audit_file(task, TRAIL_WRITE, path);
     /* The walk found it, so the cache was behind. */
     return err == -ENOENT ? -ESTALE : err;
 }
