@@ -1,6 +1,5 @@
 /* Plugs the audit log, the reports and the advice into the supervisor, and hands each record to
  * those that want it. */
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 #include "cli/audit/report.h"
 #include "cli/audit/sink.h"
 #include "cli/audit/view.h"
+#include "cli/limits/limits.h"
 #include "gofer/policy.h"
 
 struct reporter {
@@ -82,9 +82,10 @@ void reporter_follow(struct reporter *reporter, const struct command *command)
 static void reporter_finish(struct reporter *reporter, const struct command *command)
 {
     AUTO(json) struct json keys = {0};
-    report_describe_run(
-        &(struct report_figures){command->start_ns, command->end_ns, command->usage},
-        reporter->tally, &keys);
+    const struct command_usage *usage = &command->usage;
+    struct report_figures figures = {command->start_ns, command->end_ns,
+                                     usage->user_ns + usage->system_ns, usage->peak_resident_bytes};
+    report_describe_run(&figures, reporter->tally, &keys);
     buffer_append(&keys.text, "", 1);
     int err = -ENOMEM;
     if (!keys.text.failed)
@@ -251,19 +252,10 @@ static void command_ended(struct sandbox *sandbox, struct command *command)
     }
 }
 
-static uint64_t ns_of(struct timeval time)
-{
-    return (uint64_t)(time.tv_sec * NS_PER_SEC + time.tv_usec * NS_PER_US);
-}
-
 static void keep_whole_report(const struct sandbox *sandbox)
 {
-    struct rusage reaped = {0};
-    getrusage(RUSAGE_CHILDREN, &reaped);
-    struct report_figures figures = {
-        sandbox->start_ns,
-        host_monotonic_ns(),
-        {ns_of(reaped.ru_utime), ns_of(reaped.ru_stime), (uint64_t)reaped.ru_maxrss * KIB}};
+    struct report_figures figures = {sandbox->start_ns, host_monotonic_ns(),
+                                     (uint64_t)limits_cpu_ns(), limits_peak_memory()};
     static struct json keys;
     report_describe_run(&figures, whole->tally, &keys);
     report_keep(text_of(&keys.text));

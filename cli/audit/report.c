@@ -23,12 +23,11 @@ static struct outcome conclusion;
 void report_describe_run(const struct report_figures *figures, const struct tally *tally,
                          struct json *json)
 {
-    const struct command_usage *usage = &figures->usage;
     json_time(json, "started", figures->start_ns);
     json_time(json, "ended", figures->end_ns);
     json_seconds(json, "wall_seconds", figures->end_ns - figures->start_ns);
-    json_seconds(json, "cpu_seconds", (int64_t)(usage->user_ns + usage->system_ns));
-    json_number(json, "peak_memory_bytes", (int64_t)MIN(usage->peak_resident_bytes, INT64_MAX));
+    json_seconds(json, "cpu_seconds", (int64_t)figures->cpu_ns);
+    json_number(json, "peak_memory_bytes", (int64_t)MIN(figures->peak_memory_bytes, INT64_MAX));
     tally_describe(tally, json);
 }
 
@@ -45,7 +44,7 @@ int report_write(int fd, const struct outcome *outcome, const char *keys)
     if (keys)
         buffer_printf(&json.text, ",%s", keys);
     else
-        report_describe_run(&(struct report_figures){start_ns, host_monotonic_ns(), {0}}, NULL,
+        report_describe_run(&(struct report_figures){start_ns, host_monotonic_ns(), 0, 0}, NULL,
                             &json);
     json_close(&json, '}');
     buffer_puts(&json.text, "\n");

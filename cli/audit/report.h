@@ -6,7 +6,7 @@
 
 struct report_figures {
     int64_t start_ns, end_ns; /* monotonic */
-    struct command_usage usage;
+    uint64_t cpu_ns, peak_memory_bytes;
 };
 
 /* The keys that only a supervisor knows, without braces. */

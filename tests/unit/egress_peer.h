@@ -162,6 +162,7 @@ static inline int peer_set_up(UNUSED void **state)
         int spare = fcntl(channel[1], F_DUPFD_CLOEXEC, EGRESS_CHANNEL_FD + 1);
         dup2(fcntl(control[1], F_DUPFD_CLOEXEC, spare), EGRESS_CONTROL_FD);
         dup2(spare, EGRESS_CHANNEL_FD);
+        close(EGRESS_TRAIL_FD);
         execve(peer.program, (char *[]){EGRESS_PROGRAM, NULL}, (char *[]){NULL});
         _exit(1);
     }

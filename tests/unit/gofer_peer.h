@@ -132,6 +132,7 @@ static inline _Noreturn void peer_exec(const char *const *policy, int control, i
     channel = fcntl(channel, F_DUPFD_CLOEXEC, GOFER_CHANNEL_FD + 1);
     dup2(control, GOFER_CONTROL_FD);
     dup2(channel, GOFER_CHANNEL_FD);
+    close(GOFER_TRAIL_FD);
     execve(peer.program, argv, (char *[]){NULL});
     _exit(1);
 }
