@@ -1,5 +1,5 @@
-add_executable(stockade-stub stub/entry.S stub/answers.c stub/boot.c stub/commands.c stub/handoff.c
-               stub/loans.c stub/thread.c stub/trap.c ../abi/syscall_args.c)
+add_executable(stockade-stub stub/entry.S stub/answers.c stub/boot.c stub/commands.c stub/futexes.c
+               stub/handoff.c stub/loans.c stub/thread.c stub/trap.c ../abi/syscall_args.c)
 # These replace the project's options: the stub has no libc, no thread pointer and no FPU.
 set_target_properties(stockade-stub PROPERTIES
     COMPILE_OPTIONS "-Wall;-Wextra;-Werror;-O2;-ffreestanding;-fno-stack-protector;-fno-strict-aliasing;-fno-sanitize=all;-U_FORTIFY_SOURCE;-fvisibility=hidden;-mgeneral-regs-only;-mno-red-zone;-fcf-protection=none;-fno-asynchronous-unwind-tables"

@@ -112,7 +112,9 @@ unsigned platform_cpu(const struct platform_thread *thread);
 
 /* What a thread needs to run rewritten sites, and the calls that it may answer by itself. */
 struct platform_shortcuts {
-    uint32_t has_sites, may_answer;
+    bool has_sites, may_answer;
+    bool may_answer_wakes; /* no thread of its space has had its calls changed by a tracer */
+    bool padding;
     uint32_t pid, tid, uid, euid, gid, egid;
 };
 void platform_set_shortcuts(struct platform_thread *thread,

@@ -65,6 +65,7 @@ int space_new(struct space **out)
     if (space) {
         list_remove(&space->link);
         space->reused = true;
+        ((struct mailbox *)space->arena)->census = (struct futex_census){0};
         *out = space;
         return 0;
     }

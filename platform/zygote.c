@@ -92,6 +92,7 @@ static void write_boot_orders(enum platform_kind kind)
     struct stub_boot *boot = (struct stub_boot *)zygote->mailbox->data;
     boot->settings.traced = kind == PLATFORM_PTRACE;
     fpu_probe(&platform.info, &boot->settings);
+    memcpy(boot->settings.cpus, platform.info.cpus, sizeof(platform.info.cpus));
 
     const struct filter_program *program =
         &guest_host_filters[kind == PLATFORM_PTRACE ? WHEN_PTRACE : WHEN_SECCOMP];

@@ -6,6 +6,8 @@
  * 2. Otherwise the stub and its own core's worker pass the core back and forth by yielding.
  * 3. Where other work wants that core, a yield loses a whole time slice. One slow handoff marks the
  *    core crowded, and both sides sleep on futexes until a backoff has passed.
+ * 4. The host takes a waiting worker for work, and may leave two guests on one core beside it. So a
+ *    worker tells when its core is vacant, and one of the two is sent there.
  * All waiting ends in a futex sleep, so an idle sandbox uses no CPU.
  *
  * The kernel lock guards this file's state. Workers read the atomics without it. */
@@ -29,6 +31,11 @@
 #define STREAK_GAP_TICKS (150 * CPU_TICKS_PER_US)
 #define BACKOFF_MIN_TICKS (2000 * CPU_TICKS_PER_US)
 #define BACKOFF_MAX_TICKS (256 * BACKOFF_MIN_TICKS)
+/* So many yields in a row that each come back this soon show that nothing else wants a core. */
+#define VACANT_YIELDS 8
+#define VACANT_YIELD_TICKS (4 * CPU_TICKS_PER_US)
+/* How long two guests share a core before one is moved, and how long between tries. */
+#define SHARING_TICKS (100 * CPU_TICKS_PER_US)
 
 struct worker {
     atomic_uint busy_threads; /* those that last reported from its CPU */
@@ -36,6 +43,9 @@ struct worker {
     unsigned streak;
     const struct mailbox *likely_caller; /* only ever prefetched, so it may be stale */
     _Atomic uint64_t crowded_until, backoff;
+    _Atomic uint64_t vacant_at;
+    uint64_t shared_since; /* 0 while one guest at most runs on its core */
+    unsigned failed_moves;
 };
 
 static struct worker workers[WORKERS_MAX];
@@ -125,11 +135,51 @@ void workers_begin(struct platform_thread *thread)
         log_fatal("cannot start a thread; raise the host's limit on processes (ulimit -u)");
 }
 
+/* The next worker after `after` whose core has no guest; NULL if the search comes back to `home`.
+ */
+static struct worker *next_without_guests(const struct worker *home, const struct worker *after)
+{
+    for (unsigned index = index_of(after); (index = (index + 1) % WORKERS_MAX) != index_of(home);) {
+        if (cpu_allowed(index) && !workers[index].busy_threads && !is_crowded(&workers[index]))
+            return &workers[index];
+    }
+    return NULL;
+}
+
+static void relieve_shared_core(struct platform_thread *thread, uint64_t now)
+{
+    struct worker *home = worker_of(thread);
+    if (!home->busy_threads)
+        home->failed_moves = 0;
+    if (!home->busy_threads || !home->shared_since) {
+        home->shared_since = home->busy_threads ? now : 0;
+        return;
+    }
+    if (now - home->shared_since < SHARING_TICKS << MIN(home->failed_moves / 4, 10))
+        return;
+    home->shared_since = now;
+    home->failed_moves++;
+    for (struct worker *other = home; (other = next_without_guests(home, other));) {
+        if ((int64_t)(now - other->vacant_at) < (int64_t)(SHARING_TICKS / 4)) {
+            other->vacant_at = 0;
+            thread->cpu = index_of(other);
+            thread->mailbox->move_to = (uint16_t)(thread->cpu + 1);
+            return;
+        }
+    }
+    struct worker *other = next_without_guests(home, home);
+    if (other)
+        worker_wake(other);
+}
+
 void workers_send(struct platform_thread *thread)
 {
     struct mailbox *mailbox = thread->mailbox;
+    uint64_t now = cpu_ticks();
+    if (thread->running)
+        relieve_shared_core(thread, now);
     track(thread);
-    mailbox->stamp = cpu_ticks();
+    mailbox->stamp = now;
     mailbox->was_starved = false;
     if (atomic_exchange(&mailbox->turn, TURN_STUB) == TURN_SENTRY_ASLEEP)
         host_call(SYS_futex, &mailbox->turn, FUTEX_WAKE, 1);
@@ -194,13 +244,9 @@ static bool core_is_spare(struct worker *worker)
 
 static void recruit_spinner(const struct worker *self)
 {
-    for (unsigned step = 1; step < WORKERS_MAX; step++) {
-        unsigned index = (index_of(self) + step) % WORKERS_MAX;
-        if (cpu_allowed(index) && core_is_spare(&workers[index])) {
-            worker_wake(&workers[index]);
-            return;
-        }
-    }
+    struct worker *other = next_without_guests(self, self);
+    if (other && core_is_spare(other))
+        worker_wake(other);
 }
 
 /* Returns whether some fiber is polling. */
@@ -271,7 +317,7 @@ static void sleep_until_woken(const struct worker *self)
 static void await_bell(struct worker *self)
 {
     uint64_t since = cpu_ticks();
-    while (!bell_rung()) {
+    for (unsigned quick_yields = 0; !bell_rung();) {
         uint64_t idle_ticks = cpu_ticks() - since;
         if (idle_ticks < SPIN_IDLE_TICKS && core_is_spare(self) && claim_spinner(self)) {
             spin_slice(self);
@@ -281,6 +327,10 @@ static void await_bell(struct worker *self)
         uint64_t patience = platform.saves_cpu ? SAVING_IDLE_TICKS : YIELD_IDLE_TICKS;
         if (idle_ticks < patience && !is_crowded(self)) {
             host_call(SYS_sched_yield);
+            uint64_t now = cpu_ticks();
+            quick_yields = now - since - idle_ticks < VACANT_YIELD_TICKS ? quick_yields + 1 : 0;
+            if (quick_yields >= VACANT_YIELDS)
+                self->vacant_at = now;
         } else {
             sleep_until_woken(self);
             since = cpu_ticks();

@@ -82,6 +82,9 @@ bool stub_answer(struct mailbox *mailbox)
         regs->rax = *id;
     else if (regs->orig_rax == SYS_readlink && names_known_directory(mailbox))
         regs->rax = (uint64_t)-EINVAL;
+    else if (regs->orig_rax == SYS_futex && mailbox->shortcuts.may_answer_wakes &&
+             stub_wakes_nobody(regs))
+        regs->rax = 0;
     else
         return stub_answer_from_loan(mailbox);
     return true;

@@ -97,3 +97,14 @@ void stub_await_command(struct mailbox *mailbox)
             host_call(SYS_futex, &mailbox->turn, FUTEX_WAIT, TURN_SENTRY_ASLEEP, NULL);
     }
 }
+
+void stub_move(struct mailbox *mailbox)
+{
+    size_t cpu = mailbox->move_to - 1U;
+    mailbox->move_to = 0;
+    uint64_t only[ARRAY_SIZE(stub.settings.cpus)];
+    for (size_t i = 0; i < ARRAY_SIZE(only); i++)
+        only[i] = (uint64_t)(i == cpu / 64) << cpu % 64;
+    if (host_call(SYS_sched_setaffinity, 0, sizeof(only), only) == 0)
+        host_call(SYS_sched_setaffinity, 0, sizeof(only), stub.settings.cpus);
+}

@@ -22,6 +22,8 @@ const struct host_rule guest_host_rules[] = {
      .why = "sleep on the mailbox"},
     {HOST_CALL(futex), .args = {ARG_IS(1, FUTEX_WAKE)}, .when = WHEN_SECCOMP,
      .why = "wake the sentry"},
+    {HOST_CALL(sched_setaffinity), .args = {ARG_IS(0, 0)}, .when = WHEN_SECCOMP,
+     .why = "move itself to an idle core"},
     {HOST_CALL(mmap),
      .args = {ARG_ONLY_BITS(2, PROT_ANY),
               ARG_MASKED(3, ~(uint64_t)(MAP_ANONYMOUS | MAP_NORESERVE), MAP_PRIVATE | MAP_FIXED)},

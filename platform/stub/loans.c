@@ -6,8 +6,6 @@
 #include "platform/stub/stub.h"
 
 #define UNANSWERED (-1)
-/* Linux refuses a buffer that ends beyond this, even where nothing is stored. */
-#define LOWER_HALF_END ((UINT64_C(1) << 47) - PAGE_BYTES)
 
 struct attempt {
     const struct linux_regs *regs;

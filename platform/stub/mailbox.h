@@ -86,6 +86,7 @@ struct stub_layout {
 struct stub_settings {
     bool traced, has_rdpid;
     uint64_t fpu_features; /* 0 without XSAVE */
+    uint64_t cpus[ARRAY_SIZE(((struct platform_info *)0)->cpus)];
 };
 
 /* How long something that the stub was told stays true: `ticks` from `since`, in one epoch. */
@@ -110,6 +111,14 @@ struct loan {
     uint32_t kind, offset; /* in `data` */
 };
 
+/* The threads of a space that may be waiting on a futex, by its address; see futexes.c. */
+#define CENSUS_PLACES 128
+#define CENSUS_ANYWHERE CENSUS_PLACES
+struct futex_census {
+    _Atomic uint16_t waiters[CENSUS_PLACES + 1];
+    _Atomic bool has_requeued;
+};
+
 struct mailbox {
     /* A call that only changes rax is answered within the first cache line. */
     _Atomic uint32_t turn;
@@ -130,6 +139,8 @@ struct mailbox {
     uint64_t entry, self;
     struct platform_shortcuts shortcuts;
 
+    uint8_t counted_at;         /* 1 + its place in the census, or 0 */
+    uint16_t move_to;           /* 1 + the CPU to go to as it resumes, or 0 */
     _Atomic bool takes_signals; /* until then it has no stack for them, and `interrupt` must do */
     struct parcel prefetched[PREFETCH_MAX], staged[STAGE_MAX];
     struct {
@@ -150,6 +161,7 @@ struct mailbox {
     int64_t usage[18];                   /* a struct rusage */
     uint64_t host_fs_base, host_gs_base; /* the stub's own note of what the host has */
     struct stub_op ops[PLATFORM_OPS_MAX];
+    _Alignas(64) struct futex_census census; /* the whole space's, in the first slot */
     _Alignas(64) uint8_t data[MAILBOX_DATA_BYTES];
     _Alignas(64) uint8_t fpu[MAILBOX_FPU_BYTES];
     struct known_directory directories[KNOWN_DIRECTORIES + 1]; /* the stub's; the last is pending */

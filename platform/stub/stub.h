@@ -13,6 +13,9 @@
 #include "base/host.h"
 #include "platform/stub/mailbox.h"
 
+/* Linux refuses an address beyond this, even where it would not touch it. */
+#define LOWER_HALF_END ((UINT64_C(1) << 47) - PAGE_BYTES)
+
 struct stub_state {
     struct stub_settings settings;
     bool has_fsgsbase;
@@ -67,11 +70,16 @@ bool stub_answer(struct mailbox *mailbox);
 void stub_take_offer(struct mailbox *mailbox);
 bool stub_term_holds(const struct term *term);
 bool stub_same_text(const char *left, const char *right);
+/* futexes.c */
+bool stub_wakes_nobody(const struct linux_regs *regs);
+void stub_count_waiter(struct mailbox *mailbox);
+void stub_uncount_waiter(struct mailbox *mailbox);
 /* loans.c */
 bool stub_answer_from_loan(struct mailbox *mailbox);
 /* handoff.c */
 void stub_post(struct mailbox *mailbox);
 void stub_await_command(struct mailbox *mailbox);
+void stub_move(struct mailbox *mailbox);
 /* commands.c */
 void stub_prefetch(struct mailbox *mailbox);
 /* Lands what is staged, then runs any command but COMMAND_RESUME. */

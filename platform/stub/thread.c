@@ -40,6 +40,9 @@ static _Noreturn void obey(struct mailbox *mailbox)
         stub_post(mailbox);
     }
     mailbox->regs.rax = (uint64_t)mailbox->result;
+    stub_uncount_waiter(mailbox);
+    if (unlikely(mailbox->move_to))
+        stub_move(mailbox);
     stub_take_offer(mailbox);
     stub_load_segments(mailbox);
     stub_resume(mailbox);

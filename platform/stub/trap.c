@@ -95,6 +95,7 @@ static void on_signal_in_stub(struct mailbox *mailbox, int signal, greg_t *saved
 
 static _Noreturn void report_syscall(struct mailbox *mailbox)
 {
+    stub_count_waiter(mailbox);
     stub_prefetch(mailbox);
     stub_report(mailbox);
 }
