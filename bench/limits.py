@@ -58,7 +58,7 @@ def memory(runner: Runner) -> None:
 
 
 def cpu(runner: Runner) -> None:
-    used = runner.worst("cpu_ms", "--cpu-time 200ms", "spin 5000")
+    used = runner.worst("cpu_seconds", "--cpu-time 200ms", "spin 5000") * 1000
     print(f"--cpu-time 200ms: {used:.0f} ms at worst")
     share = 1 / runner.seconds(*runner.hog("--cpus 0.25", "spin 1000"))
     print(f"--cpus 0.25: {share:.3f} CPUs")

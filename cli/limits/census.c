@@ -36,6 +36,11 @@ struct proc_path proc_path_of(pid_t pid)
     return path;
 }
 
+bool census_is_possible(void)
+{
+    return kernel_file_value("/proc/self", "stat", "") == (uint64_t)getpid();
+}
+
 static void read_stat(pid_t pid, uint64_t fields[STAT_FIELDS])
 {
     struct kernel_text text;

@@ -27,6 +27,8 @@ struct census {
     bool was_idle;         /* nothing has run since the census before */
 };
 
+/* False if /proc does not show processes by the numbers that we know. */
+bool census_is_possible(void);
 /* Valid until the next one. */
 struct census *census_take(const struct sandbox *sandbox);
 

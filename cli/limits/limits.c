@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
+#include "cli/limits/census.h"
 #include "cli/limits/cgroup.h"
 #include "cli/limits/memfds.h"
 #include "cli/limits/monitor.h"
@@ -21,7 +22,7 @@
 /* The part of its memory that the default limit leaves to the host. */
 #define HOST_MEMORY_SHARE 8
 #define MEMORY_BYTES_MIN (8 * MIB)
-#define MEMORY_BYTES_MAX (UINT64_C(1) << 60)
+#define BYTES_MAX (UINT64_C(1) << 60)
 /* Under a limit up to this, huge pages would waste too much of it, and fill it too fast. */
 #define SMALL_MEMORY_BYTES GIB
 /* Besides its workers: the sentry's spare threads, the zygote, and clones not yet identified. */
@@ -58,7 +59,7 @@ static struct sysinfo host_memory(void)
 static uint64_t memory_limit(const struct options *options)
 {
     if (options->memory_bytes)
-        return MIN(options->memory_bytes, MEMORY_BYTES_MAX);
+        return MIN(options->memory_bytes, BYTES_MAX);
     struct sysinfo host = host_memory();
     return host.totalram - host.totalram / HOST_MEMORY_SHARE + host.totalswap;
 }
@@ -132,6 +133,14 @@ void limits_end_for_tasks(void)
                 sandbox_get()->policy.sandbox.pids_limit);
 }
 
+void limits_end_for_disk(void)
+{
+    sandbox_end(REASON_DISK, EXIT_LIMIT_REACHED,
+                "the sandbox was ended because its writable paths grew far past its disk limit of "
+                "%s; raise --disk to allow more",
+                format_size(given.disk_bytes));
+}
+
 static void hear_cgroup(struct source *source, UNUSED short revents)
 {
     if (!cgroup_ran_out(&group, source->fd))
@@ -201,6 +210,8 @@ static void prepare(struct sandbox *sandbox)
     given = *sandbox->options;
     if (check_memory(&given))
         FAIL("%s", check_memory(&given));
+    if ((given.memory_bytes || given.cpu_time_ns || given.milli_cpus) && !census_is_possible())
+        FAIL("cannot keep limits: /proc is that of another pid namespace; mount a fresh one");
     /* Every process inherits this, and none in the sandbox may undo it. */
     if (given.memory_bytes && given.memory_bytes <= SMALL_MEMORY_BYTES)
         orders.has_huge_pages = prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) < 0;
@@ -223,6 +234,7 @@ static void order_monitor(UNUSED struct sandbox *sandbox)
     orders.memory_bytes = holds_memory ? memory_limit(&given) : 0;
     orders.milli_cpus = cgroup_has(&group, CGROUP_CPU) ? 0 : given.milli_cpus;
     orders.cpu_time_ns = given.cpu_time_ns;
+    orders.disk_bytes = MIN(given.disk_bytes, BYTES_MAX);
     orders.host_tasks = host_task_limit(&given);
     orders.is_strict =
         (holds_memory && given.memory_bytes) || orders.milli_cpus || orders.cpu_time_ns;
@@ -277,7 +289,9 @@ static void describe(UNUSED struct sandbox *sandbox, json_object *description)
         return;
     struct monitor_usage now = current_usage();
     json_object *usage = json_object_new_object();
-    add_number(usage, "cpu_ms", (uint64_t)(now.cpu_ns / NS_PER_MS));
+    double seconds = (double)now.cpu_ns / NS_PER_SEC;
+    json_object_object_add(usage, "cpu_seconds",
+                           json_object_new_double_s(seconds, text_format("%.3f", seconds)));
     add_number(usage, "memory_bytes", now.memory_bytes);
     add_number(usage, "peak_memory_bytes", now.peak_memory_bytes);
     json_object_object_add(description, "usage", usage);

@@ -10,6 +10,7 @@
 #define REASON_CPU_TIME "cpu-time"
 #define REASON_CPUS "cpus"
 #define REASON_PIDS "pids"
+#define REASON_DISK "disk"
 
 extern const struct plugin limits_plugin;
 
@@ -32,3 +33,4 @@ void limits_end_for_memory(void);
 void limits_end_for_cpu_time(void);
 void limits_end_for_cpu_share(void);
 void limits_end_for_tasks(void);
+void limits_end_for_disk(void);

@@ -11,6 +11,7 @@
 #include "base/host.h"
 #include "cli/limits/limits.h"
 #include "cli/limits/memory_meter.h"
+#include "cli/limits/tree_growth.h"
 
 /* What one core can fill in a microsecond. */
 #define FILL_BYTES_PER_US 3000
@@ -189,6 +190,17 @@ static bool fall_asleep(void)
     return is_asleep;
 }
 
+static void check_trees(void)
+{
+    const struct policy *policy = &sandbox_get()->policy;
+    if (!trees_may_have_grown(policy, orders.disk_bytes))
+        return;
+    hold_still(true); /* No other limit is kept during the walk. */
+    if (trees_have_grown(policy, orders.disk_bytes))
+        limits_end_for_disk();
+    hold_still(is_throttled);
+}
+
 static void look(struct deadline *deadline)
 {
     struct census *census = count();
@@ -198,6 +210,8 @@ static void look(struct deadline *deadline)
         limits_end_for_cpu_time();
     if (orders.host_tasks && tasks > orders.host_tasks)
         limits_end_for_tasks();
+    if (orders.disk_bytes && !was_idle)
+        check_trees();
 
     /* A sandbox that uses little CPU time is read less often, but always before we sleep. */
     bool is_due = usage.cpu_ns - memory_read_ns >= (memory_due_ns - memory_read_ns) / 4;
@@ -246,6 +260,8 @@ void monitor_order(const struct monitor_orders *new_orders)
     memory_due_ns = usage.cpu_ns + fill_ns(usage.memory_bytes);
 
     is_running = true;
+    if (orders.disk_bytes)
+        check_trees();
     int64_t wait_ns = orders.milli_cpus ? 0 : time_to_next_look(0);
     deadline_set(&next_look, (uint64_t)MAX(wait_ns, INTERVAL_NS_MIN));
 }

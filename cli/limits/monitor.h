@@ -7,6 +7,7 @@
 /* 0 means that the limit is not the monitor's to hold. */
 struct monitor_orders {
     uint64_t memory_bytes, cpu_time_ns, milli_cpus;
+    uint64_t disk_bytes; /* for writable host trees */
     uint64_t host_tasks; /* of the sentry and the guests */
     bool has_huge_pages;
     bool is_strict;   /* looks now and then even at a sandbox that seems idle */

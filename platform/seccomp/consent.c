@@ -1,5 +1,7 @@
 /* A stub may clone only with the sentry's consent, which the host asks for through a seccomp
  * listener. Consent covers one call, by the thread that was told to make it, with exact flags.
+ * A stop or a freeze makes the host begin that call anew and ask again, which looks just like a
+ * second call. So it is given a few times, and the supervisor bounds what a stub can gain by that.
  *
  * The stub then says which pid its child has. That is believed only if the pid is a child of ours
  * that no thread has, and its memory holds the token that only this stub was given. */
@@ -14,12 +16,15 @@
 
 /* Polling for the host's question saves waking the main thread for it. */
 #define POLL_TICKS (300 * CPU_TICKS_PER_US)
+#define CONSENTS_MAX 4
+/* Listening all through a birth would wake the main thread for the next one. */
+#define ASKED_AGAIN_NS (10 * NS_PER_MS)
 
 struct birth {
     struct list link;
     const struct platform_thread *parent;
     uint64_t flags;
-    bool consented;
+    unsigned consents;
 };
 
 static void on_question(struct watch *watch, uint32_t events);
@@ -55,22 +60,22 @@ static bool answer_one(void)
 
     struct birth *asker = NULL;
     list_for_each (birth, &births, struct birth, link) {
-        if (!birth->consented && !birth->parent->dead && birth->parent->pid == (int)question.pid &&
-            birth->flags == question.data.args[0])
+        if (birth->consents < CONSENTS_MAX && !birth->parent->dead &&
+            birth->parent->pid == (int)question.pid && birth->flags == question.data.args[0])
             asker = birth;
     }
     struct seccomp_notif_resp answer = {.id = question.id,
                                         .error = asker ? 0 : -EPERM,
                                         .flags = asker ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
     if (host_call(SYS_ioctl, listener.fd, SECCOMP_IOCTL_NOTIF_SEND, &answer) == 0 && asker)
-        asker->consented = true;
+        asker->consents++;
     return true;
 }
 
 static void listen_while_wanted(void)
 {
     list_for_each (birth, &births, struct birth, link) {
-        if (!birth->consented) {
+        if (!birth->consents) {
             IGNORE(watch_arm(&listener, POLLIN));
             return;
         }
@@ -81,6 +86,14 @@ static void on_question(UNUSED struct watch *watch, UNUSED uint32_t events)
 {
     answer_one();
     listen_while_wanted();
+}
+
+static void answer_repeated(struct timer *timer)
+{
+    list_for_each (birth, &births, struct birth, link)
+        answer_one();
+    if (!list_empty(&births))
+        timer_arm(timer, host_monotonic_ns() + ASKED_AGAIN_NS);
 }
 
 static bool holds_token(int pid, uint64_t token)
@@ -100,19 +113,22 @@ int consent_clone(struct platform_thread *parent, uint64_t flags)
     workers_send(parent);
 
     uint64_t start = cpu_ticks();
-    while (!birth.consented && parent->busy && !workers_crowded(parent) &&
+    while (!birth.consents && parent->busy && !workers_crowded(parent) &&
            cpu_ticks() - start < POLL_TICKS) {
         if (!answer_one())
             fiber_yield();
     }
     listen_while_wanted();
+    static struct timer repeats = {.fire = answer_repeated};
+    if (!repeats.armed)
+        timer_arm(&repeats, host_monotonic_ns() + ASKED_AGAIN_NS);
     thread_await(parent);
     list_remove(&birth.link);
 
     int pid = (int)mailbox_result(parent);
-    if (birth.consented && thread_pid_is_unclaimed(pid) && holds_token(pid, token))
+    if (birth.consents && thread_pid_is_unclaimed(pid) && holds_token(pid, token))
         return pid;
-    if (birth.consented)
+    if (birth.consents)
         thread_note_stray();
     return pid == -ESRCH || pid == -ENOMEM ? pid : -EAGAIN;
 }

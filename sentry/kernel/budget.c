@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/host.h"
+#include "sentry/audit/audit.h"
 #include "sentry/kernel/task.h"
 
 /* For kernel objects. Small files live on the heap too, so the disk limit is added. */
@@ -70,7 +71,7 @@ void disk_charge(int64_t bytes)
 int disk_refuse(uint64_t needed)
 {
     if (needed > disk_room())
-        return -ENOSPC;
+        audit_limit("disk");
     return -ENOSPC;
 }
 

@@ -3,6 +3,7 @@
  * A task with references holds one on its process. A leader's struct is freed with the process, not
  * before, so that whoever holds a process can always look at its leader. */
 #include "base/alloc.h"
+#include "sentry/audit/audit.h"
 #include "sentry/config.h"
 #include "sentry/ipc/sysv.h"
 #include "sentry/kernel/delivery.h"
@@ -116,7 +117,11 @@ bool task_may_create(const struct task *task)
 {
     /* Pid 1 is not the guest's doing, so the user's limit leaves it out. */
     uint32_t limit = sandbox_config()->pids_limit;
-    if ((limit && totals.tasks > limit) || totals.tasks >= (size_t)threads_max)
+    if (limit && totals.tasks > limit) {
+        audit_limit("pids");
+        return false;
+    }
+    if (totals.tasks >= (size_t)threads_max)
         return false;
     return task->owner->tasks < task_rlimit(task, LINUX_RLIMIT_NPROC) || task->cred->uid == 0 ||
            cred_capable(task->cred, LINUX_CAP_SYS_RESOURCE) ||
