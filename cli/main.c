@@ -5,6 +5,7 @@
 
 #include "cli/audit/audit.h"
 #include "cli/commands.h"
+#include "cli/review/review.h"
 #include "cli/sandbox.h"
 
 int command_run(const char *const *words)
@@ -37,6 +38,8 @@ static const struct {
     /* Named sandboxes */
 
     /* Review */
+    {"diff", command_diff},
+    {"apply", command_apply},
 
     /* Snapshots */
 

@@ -65,12 +65,16 @@ void plan_git_directory(struct plan *plan)
     if (!repository.own || plan_shows(plan, repository.common))
         return;
     enum mount_kind kind = holder->mount.kind;
-    if (repository_is_genuine(&repository) && !plan_exposes_home(plan, repository.common))
-        plan_show(plan, repository.common, repository.common, NULL)->mount.kind = kind;
-    else
+    if (!repository_is_genuine(&repository) || plan_exposes_home(plan, repository.common)) {
         log_notice("the git directory \"%s\" is not shown, because it does not name this project "
                    "as its work tree; if you trust it, show it with %s",
                    repository.common, kind == MOUNT_HOST_WRITE ? "--write" : "--cow");
+        return;
+    }
+    bool is_project = holder->mount.is_project;
+    struct place *place = plan_show(plan, repository.common, repository.common, NULL);
+    place->mount.kind = kind;
+    place->mount.is_project = is_project;
 }
 
 /* Whether a writable tree holds `path`, and none is named at or below it. */

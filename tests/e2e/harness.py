@@ -18,7 +18,8 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STOCKADE_BUILD", REPOSITORY / "build"))
-PROGRAMS = ("stockade", "stockade-sentry", "stockade-gofer", "stockade-egress", "stockade-stub")
+PARTS = ("sentry", "gofer", "egress", "stub", "review")
+PROGRAMS = ("stockade", *(f"stockade-{part}" for part in PARTS))
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 TIMEOUT = 60
 
