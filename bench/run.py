@@ -10,6 +10,7 @@ modes:
   density  the memory and CPU time of idle sandboxes
   load     the workloads again with every core busy, and with several sandboxes at once
   scaling  the time for each object, at two sizes ten times apart
+  audit    what --audit adds to a build, and to the jobs that make the most records
   network  downloads, a published server and many connections; runs alone, in its own network
 
 examples:
@@ -34,13 +35,14 @@ import chart
 import host
 import inputs
 import report
+from audit_cost import audit_table, measure_audit
 from density import Density, measure_density
 from host import BenchError
 from measure import NATIVE, Contenders, Results, Setting, busy_cores, measure
 from network import NetworkResults, enter_own_network, measure_network
 from workloads import SCALES, WORKLOADS, Workload, scaled
 
-MODES = ["times", "density", "load", "scaling", "network"]
+MODES = ["times", "density", "load", "scaling", "audit", "network"]
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin"
 CROWD = 8
 COUNT_MAX = 10_000
@@ -210,6 +212,9 @@ def run_modes(options: argparse.Namespace, setting: Setting) -> Findings:
         jobs = [scaled(kind, n) for kind, size in sizes.items() for n in (size // 10, size)]
         findings.times["scaling"] = measure(jobs, setting)
         section("Time for each object", report.scaling(findings.times["scaling"]))
+    if "audit" in options.modes:
+        findings.times["audit"] = measure_audit(choose_workloads(options.workloads), setting)
+        section("Audit log", audit_table(findings.times["audit"]))
     if "density" in options.modes:
         findings.density = measure_density(setting, options.sandboxes)
         section(f"{options.sandboxes} idle sandboxes", report.density(findings.density))
