@@ -12,11 +12,17 @@
 #define LINE_MAX_BYTES 1024
 
 static bool log_quiet;
+static void (*log_sink)(bool is_error, const char *text);
 static char last_error[LINE_MAX_BYTES];
 
 void log_set_quiet(bool quiet)
 {
     log_quiet = quiet;
+}
+
+void log_set_sink(void (*sink)(bool is_error, const char *text))
+{
+    log_sink = sink;
 }
 
 /* C0 and DEL, and both bytes of a C1 control in UTF-8. */
@@ -29,10 +35,16 @@ static bool is_control(const unsigned char *text, size_t i)
     return text[i] < ' ' || text[i] == 0x7f;
 }
 
-static void log_line(const char *format, va_list args)
+static void log_line(bool is_error, const char *format, va_list args)
 {
     unsigned char text[LINE_MAX_BYTES];
     IGNORE(vsnprintf((char *)text, sizeof(text), format, args));
+    if (log_sink) {
+        void (*sink)(bool, const char *) = TAKE(log_sink);
+        sink(is_error, (char *)text);
+        log_sink = sink;
+        return;
+    }
 
     char line[sizeof(PREFIX) + 4 * sizeof(text)] = PREFIX;
     size_t length = strlen(PREFIX);
@@ -46,11 +58,11 @@ static void log_line(const char *format, va_list args)
     host_call(SYS_write, STDERR_FILENO, line, length);
 }
 
-#define LOG_FORMATTED(format)                                                                      \
+#define LOG_FORMATTED(is_error, format)                                                            \
     do {                                                                                           \
         va_list args;                                                                              \
         va_start(args, format);                                                                    \
-        log_line(format, args);                                                                    \
+        log_line(is_error, format, args);                                                          \
         va_end(args);                                                                              \
     } while (0)
 
@@ -65,18 +77,18 @@ void log_error(const char *format, ...)
     va_start(kept, format);
     IGNORE(vsnprintf(last_error, sizeof(last_error), format, kept));
     va_end(kept);
-    LOG_FORMATTED(format);
+    LOG_FORMATTED(true, format);
 }
 
 void log_notice(const char *format, ...)
 {
     if (!log_quiet)
-        LOG_FORMATTED(format);
+        LOG_FORMATTED(false, format);
 }
 
 void log_fatal(const char *format, ...)
 {
-    LOG_FORMATTED(format);
+    LOG_FORMATTED(true, format);
     _exit(EXIT_STOCKADE_FAILED);
 }
 

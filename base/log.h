@@ -7,6 +7,9 @@
 #define EXIT_STOCKADE_FAILED 125
 
 void log_set_quiet(bool quiet);
+/* Hands each message to `sink` instead, bare and unescaped. What the sink itself logs is printed.
+ * Only for a process with one thread. */
+void log_set_sink(void (*sink)(bool is_error, const char *text));
 
 PRINTF_LIKE(1) void log_error(const char *format, ...);
 /* Dropped when quiet. */

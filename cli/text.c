@@ -156,11 +156,8 @@ char *text_lower(const char *text)
     return lower;
 }
 
-int text_read_bytes(const char *path, struct buffer *content)
+int text_read_descriptor(int fd, struct buffer *content)
 {
-    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return -errno;
     while (content->length <= TEXT_FILE_BYTES_MAX) {
         char chunk[8 * KIB];
         ssize_t length = read(fd, chunk, sizeof(chunk));
@@ -171,6 +168,12 @@ int text_read_bytes(const char *path, struct buffer *content)
             out_of_memory();
     }
     return -EFBIG;
+}
+
+int text_read_bytes(const char *path, struct buffer *content)
+{
+    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? -errno : text_read_descriptor(fd, content);
 }
 
 char *text_read_file(const char *path)

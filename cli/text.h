@@ -47,6 +47,7 @@ char *text_lower(const char *text);
 #define TEXT_FILE_BYTES_MAX (16 * MIB)
 /* Appends the whole file. -EFBIG if it is over the limit. */
 MUST_CHECK int text_read_bytes(const char *path, struct buffer *content);
+MUST_CHECK int text_read_descriptor(int fd, struct buffer *content);
 /* The whole file; NULL, with errno set, if it cannot be read, is over the limit, or has a NUL
  * byte (EILSEQ). */
 char *text_read_file(const char *path);
