@@ -50,7 +50,7 @@ enum trail_flag {
     TRAIL_CHANGES = 1 << 3, /* the refused call was to change something */
     /* Sent, perhaps once more, only to explain why a command failed. */
     TRAIL_CLUE = 1 << 4,
-    TRAIL_SURVIVED = 1 << 5, /* the process that met it went on to succeed */
+    TRAIL_SURVIVED = 1 << 5, /* its process succeeded, or had a child fail */
     TRAIL_RECENT = 1 << 6,   /* it was among that process's last calls */
 };
 

@@ -1,6 +1,6 @@
 /* Programs meet refusals all the time and do well without what they asked for. So a clue counts
  * only if the command's error output speaks of it, or if it is nothing that programs try unasked
- * and the process that met it did not go on to succeed. */
+ * and the process that met it failed of itself. */
 #include "cli/audit/advice.h"
 
 #include <ctype.h>

@@ -150,12 +150,14 @@ void clues_conclude(struct task *task)
             struct clue *clue = &shelf->clues[i];
             if (clue->event.pid != process->pid)
                 continue;
-            if (process->exit_status == 0)
+            if (process->exit_status == 0 || process->child_has_failed)
                 clue->event.flags |= TRAIL_SURVIVED;
             else if (audit_call_count - clue->call_count <= RECENT_CALLS)
                 clue->event.flags |= TRAIL_RECENT;
         }
     }
+    if (process->exit_status != 0 && process->parent)
+        process->parent->child_has_failed = true;
     if (process->exit_status != 0 && process->leads_command && task->mm)
         send_clues(task);
 }

@@ -72,6 +72,7 @@ struct process {
     bool is_unkillable; /* a guest's own pid 1, which gets only the signals that it handles */
     bool is_subreaper;
     bool has_execed;
+    bool child_has_failed;       /* so its own failure may be only that one, passed on */
     bool exiting;                /* as a whole, with `exit_status` */
     int exit_status;             /* as wait4 gives it */
     int exit_signal;             /* for the parent */

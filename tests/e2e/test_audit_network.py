@@ -41,6 +41,12 @@ class Network(Audited, LabTest):
         program = f"import socket; socket.socket(type=2).connect_ex(('{WEB}', 9)); exit(1)"
         self.assertEqual(self.report("python3", "-c", program)["advice"], [])
 
+    def test_a_test_runners_look_for_updates_explains_nothing(self):
+        script = "{ : </dev/tcp/allowed.test/80; } 2>&-; /bin/false; exit $?"
+        report = self.report("bash", "-c", script)
+        self.assert_has(report["refusals"], name="allowed.test")
+        self.assertEqual(report["advice"], [])
+
     def test_a_refusal_is_told_once(self):
         report = self.report("--allow", "allowed.test", "curl", "-sS", "denied.test")
         self.assert_has(report["refusals"], source="egress", name="denied.test")
