@@ -12,6 +12,7 @@
 
 #include "base/host.h"
 #include "cli/pack.h"
+#include "cli/units.h"
 
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
@@ -172,6 +173,27 @@ static void enter(struct command *command, enum command_state state)
         command->changed(command);
 }
 
+static void end(struct command *command)
+{
+    struct sandbox *sandbox = sandbox_get();
+    command->end_ns = host_monotonic_ns();
+    deadline_cancel(&command->deadline);
+    list_remove(&command->link);
+    running_count--;
+    if (command->is_main && sandbox->outcome.reason)
+        command->outcome = sandbox->outcome;
+    else if (command->is_main)
+        sandbox_await_finish(&command->outcome);
+    PLUGINS_CALL(command_ended, sandbox, command);
+    enter(command, COMMAND_ENDED);
+}
+
+void command_drained(struct command *command)
+{
+    if (command->has_exited)
+        end(command);
+}
+
 void command_release(struct command *command)
 {
     command->is_held = false;
@@ -219,6 +241,11 @@ void command_kill(struct command *command, const struct outcome *outcome)
     }
     if (outcome)
         command->outcome = *outcome;
+    if (command->has_exited) {
+        tell(command, CONTROL_KILL, 0);
+        end(command);
+        return;
+    }
     command->deadline.fire = order_kill;
     order_kill(&command->deadline);
 }
@@ -240,6 +267,13 @@ void command_limit_time(struct command *command, uint64_t timeout_ns, const char
     deadline_set(&command->deadline, timeout_ns);
 }
 
+void outcome_set_excess(struct outcome *outcome, uint64_t max_output_bytes)
+{
+    outcome_set(outcome, REASON_OUTPUT, EXIT_LIMIT_REACHED,
+                "the command was ended at its output limit of %s; raise --max-output to allow more",
+                format_size(max_output_bytes));
+}
+
 static void explain_program(struct outcome *outcome, const char *name, int error)
 {
     if (error == ENOENT || error == ENOTDIR)
@@ -248,9 +282,9 @@ static void explain_program(struct outcome *outcome, const char *name, int error
                     "its directory with --read",
                     name);
     else if (error == ELIBACC)
-        outcome_set(
-            outcome, REASON_NOT_STARTED, EXIT_NOT_FOUND,
-            "cannot run \"%s\": its interpreter is not in the sandbox; show it with --read", name);
+        outcome_set(outcome, REASON_NOT_STARTED, EXIT_NOT_FOUND,
+                    "cannot run \"%s\": its interpreter is not in the sandbox; show it with --read",
+                    name);
     else
         outcome_set(
             outcome, REASON_NOT_STARTED, EXIT_NOT_EXECUTABLE,
@@ -288,19 +322,10 @@ static struct outcome outcome_of_status(int status)
                             .signal = WTERMSIG(status)};
 }
 
-static void end(struct command *command)
+/* By a limit or a failure. */
+static bool is_forced(const struct outcome *outcome)
 {
-    struct sandbox *sandbox = sandbox_get();
-    command->end_ns = host_monotonic_ns();
-    deadline_cancel(&command->deadline);
-    list_remove(&command->link);
-    running_count--;
-    if (command->is_main && sandbox->outcome.reason)
-        command->outcome = sandbox->outcome;
-    else if (command->is_main)
-        sandbox_await_finish(&command->outcome);
-    PLUGINS_CALL(command_ended, sandbox, command);
-    enter(command, COMMAND_ENDED);
+    return outcome->reason && outcome->status && !outcome_is_own(outcome);
 }
 
 bool commands_hear(const struct control_message *message)
@@ -309,7 +334,7 @@ bool commands_hear(const struct control_message *message)
         message->kind != CONTROL_STOPPED && message->kind != CONTROL_EXITED)
         return false;
     struct command *command = command_find(message->command);
-    if (!command)
+    if (!command || command->has_exited)
         return true;
     if (message->kind == CONTROL_STOPPED) {
         if (command->stopped)
@@ -320,11 +345,17 @@ bool commands_hear(const struct control_message *message)
             enter(command, command->is_held ? COMMAND_HELD : COMMAND_RUNNING);
     } else {
         command->usage = message->usage;
-        if (!command->outcome.reason && message->kind == CONTROL_FAILED)
+        if (!command->outcome.reason && is_forced(&sandbox_get()->outcome))
+            command->outcome = sandbox_get()->outcome;
+        else if (!command->outcome.reason && message->kind == CONTROL_FAILED)
             note_failure(command, message);
         else if (!command->outcome.reason)
             command->outcome = outcome_of_status(message->value);
-        end(command);
+        command->has_exited = true;
+        if (command->drain && !command->kills)
+            command->drain(command);
+        else
+            end(command);
     }
     return true;
 }
@@ -332,12 +363,8 @@ bool commands_hear(const struct control_message *message)
 void commands_end_all(const struct outcome *outcome)
 {
     for (struct command *command; (command = list_first(&running, struct command, link));) {
-        if (command->outcome.reason)
-            ;
-        else if (outcome->status && !outcome_is_own(outcome))
-            command->outcome = *outcome;
-        else
-            command->outcome = outcome_of_status(SIGKILL);
+        if (!command->outcome.reason)
+            command->outcome = is_forced(outcome) ? *outcome : outcome_of_status(SIGKILL);
         end(command);
     }
 }

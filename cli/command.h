@@ -34,12 +34,16 @@ struct command {
     /* For whoever made it. Called after each change of `state`, and may then free an ended one. */
     void (*changed)(struct command *command);
     void (*stopped)(struct command *command); /* by a signal, as with Ctrl-Z */
+    /* If set: it has exited by itself, and ends at command_drained or command_kill. Its output may
+     * yet turn out to be over a limit. */
+    void (*drain)(struct command *command);
     void *owner;
 
     struct list link;
     struct deadline deadline;
     char timeout[32];
     unsigned kills;
+    bool has_exited;
 };
 
 /* The settings that the policy gives a command, with the `argv` of the options. */
@@ -58,6 +62,7 @@ void command_resize(const struct command *command, const struct linux_winsize *s
 /* Kills it and all that it started, wherever they have gone. `outcome`, unless NULL, replaces the
  * one that SIGKILL gives. For the main command, that ends the sandbox. */
 void command_kill(struct command *command, const struct outcome *outcome);
+void command_drained(struct command *command);
 /* Only once it has ended. */
 void command_free(struct command *command);
 /* Of those that have not ended. */
@@ -67,6 +72,7 @@ const struct list *commands_running(void); /* of command.link */
 /* Ids go on after this one. */
 void commands_count_from(uint32_t id);
 
+void outcome_set_excess(struct outcome *outcome, uint64_t max_output_bytes);
 /* Why `fd` cannot be given to a guest, or NULL. */
 const char *descriptor_refusal(int fd);
 

@@ -10,7 +10,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
-#include "cli/units.h"
 
 static const int passed_signals[] = {SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
                                      SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT};
@@ -60,9 +59,7 @@ void foreground_prepare(const struct foreground *foreground)
 
 static void output_exceeded(void)
 {
-    outcome_set(&excess, REASON_OUTPUT, EXIT_LIMIT_REACHED,
-                "the command was ended at its output limit of %s; raise --max-output to allow more",
-                format_size(command->max_output_bytes));
+    outcome_set_excess(&excess, command->max_output_bytes);
     command->kill(&excess);
 }
 

@@ -5,6 +5,7 @@
 
 #include "cli/audit/audit.h"
 #include "cli/commands.h"
+#include "cli/named/named.h"
 #include "cli/review/review.h"
 #include "cli/sandbox.h"
 
@@ -21,11 +22,13 @@ int command_run(const char *const *words)
     if (!options.command[0])
         FAIL("no command to run; try `stockade run python3 job.py`, or see `stockade run --help`");
     log_set_quiet(options.quiet);
+    if (options.name)
+        named_keep_new(&options);
     uint32_t facts = 0;
     int status = sandbox_run(&options, &facts);
-    if (facts & FACT_PROJECT_CHANGED)
+    if ((facts & FACT_PROJECT_CHANGED) && !options.name)
         log_notice("the command's changes to the project were dropped; use --write PATH to let "
-                   "them through (--name, to keep them aside, is not built yet)");
+                   "them through, or --name NAME to keep them aside");
     return status;
 }
 
@@ -36,6 +39,19 @@ static const struct {
     {"run", command_run},
 
     /* Named sandboxes */
+    {"start", command_start},
+    {"exec", command_exec},
+    {"wait", command_wait},
+    {"kill", command_kill_detached},
+    {"update", command_update},
+    {"ls", command_ls},
+    {"inspect", command_inspect},
+    {"ps", command_ps},
+    {"logs", command_logs},
+    {"pause", command_pause},
+    {"resume", command_resume},
+    {"stop", command_stop},
+    {"rm", command_rm},
 
     /* Review */
     {"diff", command_diff},

@@ -5,13 +5,17 @@
 #include <stdalign.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/host.h"
 #include "cli/text.h"
 
-#define SANDBOX_FIELD(name) (sizeof(struct packed_header) + offsetof(struct boot_config, sandbox.name))
+#define SANDBOX_FIELD(name)                                                                        \
+    (sizeof(struct packed_header) + offsetof(struct boot_config, sandbox.name))
 #define COMMAND_FIELD(name) (sizeof(struct packed_header) + offsetof(struct command_config, name))
+
+#define PACKED_COMMAND_BYTES_MAX (32 * MIB)
 
 struct packer {
     struct buffer bytes;
@@ -124,4 +128,42 @@ int command_pack(const struct command_config *config)
     follow(&packer, COMMAND_FIELD(groups), config->groups,
            config->group_count * sizeof(*config->groups));
     return finish(&packer);
+}
+
+static bool relocate(char *base, size_t size)
+{
+    const struct packed_header header = *(const struct packed_header *)base;
+    if (header.pointers_at > size || header.pointers_at % sizeof(uint64_t) ||
+        header.pointer_count > (size - header.pointers_at) / sizeof(uint64_t))
+        return false;
+    const uint64_t *places = (const uint64_t *)(base + header.pointers_at);
+    for (uint64_t i = 0; i < header.pointer_count; i++) {
+        if (places[i] >= header.pointers_at || places[i] % sizeof(uint64_t))
+            return false;
+        uintptr_t *pointer = (uintptr_t *)(base + places[i]);
+        if (*pointer > size)
+            return false;
+        *pointer += (uintptr_t)base;
+    }
+    const struct command_config *config = (const struct command_config *)(base + sizeof(header));
+    return config->argv && config->envp && config->cwd;
+}
+
+struct command_config *command_unpack(int memfd)
+{
+    struct stat status;
+    size_t size = fstat(memfd, &status) < 0 ? 0 : (size_t)status.st_size;
+    if (size < sizeof(struct packed_header) + sizeof(struct command_config) ||
+        size > PACKED_COMMAND_BYTES_MAX)
+        return NULL;
+    char *base = calloc(1, size + 2 * sizeof(uint64_t)); /* The zeros end any text or list. */
+    if (base && pread(memfd, base, size, 0) == (ssize_t)size && relocate(base, size))
+        return (struct command_config *)(base + sizeof(struct packed_header));
+    free(base);
+    return NULL;
+}
+
+void command_unpacked_free(struct command_config *config)
+{
+    free((char *)config - sizeof(struct packed_header));
 }

@@ -8,3 +8,8 @@ int config_pack(const struct boot_config *config);
 /* These return a memfd, or a negative errno. */
 MUST_CHECK int command_pack(const struct command_config *config);
 MUST_CHECK int memfd_with(const void *bytes, size_t length);
+
+/* Reads what command_pack made, in a process of our own user. NULL if it is not that. */
+MUST_CHECK struct command_config *command_unpack(int memfd);
+void command_unpacked_free(struct command_config *config);
+DEFINE_AUTO(unpacked, struct command_config, command_unpacked_free)

@@ -95,3 +95,15 @@ void variables_add_file(struct strings *variables, const char *path)
     if (problem)
         FAIL("%s", problem);
 }
+
+void variables_set(struct strings *variables, const char *variable)
+{
+    size_t length = strcspn(variable, "=") + 1;
+    for (size_t i = 0; i < variables->count; i++) {
+        if (strncmp(variables->items[i], variable, length) == 0) {
+            variables->items[i] = variable;
+            return;
+        }
+    }
+    strings_add(variables, variable);
+}

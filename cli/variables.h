@@ -7,6 +7,8 @@
 
 /* The NAME of NAME or NAME=VALUE. */
 const char *variable_name(const char *variable);
+/* Adds NAME=VALUE, in place of an earlier value of NAME. */
+void variables_set(struct strings *variables, const char *variable);
 /* Adds NAME=VALUE to `variables`. A bare name passes the user's own value on, if there is one.
  * False if `text` has neither form. */
 MUST_CHECK bool variables_add(struct strings *variables, const char *text);

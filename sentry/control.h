@@ -139,7 +139,8 @@ struct command_config {
     struct capability_sets capabilities;
     bool no_new_privs;
 
-    bool is_main; /* the sandbox ends with it */
+    bool is_builtin; /* `argv` is for copy_builtin, and no program runs */
+    bool is_main;    /* the sandbox ends with it */
     /* The first command only. It takes the place of the built-in pid 1, with Linux's rules for
      * signals and orphans, and later commands have the parent 0. */
     bool is_init;

@@ -196,3 +196,10 @@ void json_text_list(struct json *json, const char *key, struct json_text texts)
 {
     add_text(json, key, texts, true);
 }
+
+size_t text_printable_length(const char *bytes, size_t available)
+{
+    uint32_t code = 0;
+    size_t length = decode((const uint8_t *)bytes, available, &code);
+    return is_unprintable(code) ? 0 : length;
+}

@@ -41,30 +41,18 @@ static bool is_passed(const struct plan *plan, const char *variable)
            is_among(variable, toolchain_choices, ARRAY_SIZE(toolchain_choices));
 }
 
-static void set_variable(struct strings *environment, const char *variable)
-{
-    size_t length = strcspn(variable, "=") + 1;
-    for (size_t i = 0; i < environment->count; i++) {
-        if (strncmp(environment->items[i], variable, length) == 0) {
-            environment->items[i] = variable;
-            return;
-        }
-    }
-    strings_add(environment, variable);
-}
-
 void plan_environment(struct plan *plan)
 {
     struct strings environment = {0};
-    set_variable(&environment, "PATH=" STANDARD_PATH);
-    set_variable(&environment, text_format("HOME=%s", plan->home));
-    set_variable(&environment, text_format("USER=%s", plan->user_name));
+    variables_set(&environment, "PATH=" STANDARD_PATH);
+    variables_set(&environment, text_format("HOME=%s", plan->home));
+    variables_set(&environment, text_format("USER=%s", plan->user_name));
     for (char **variable = environ; *variable; variable++) {
         if (is_passed(plan, *variable))
-            set_variable(&environment, *variable);
+            variables_set(&environment, *variable);
     }
     for (size_t i = 0; i < plan->variables.count; i++)
-        set_variable(&environment, plan->variables.items[i]);
+        variables_set(&environment, plan->variables.items[i]);
     const struct options *options = plan->options;
     struct strings given = {0};
     for (size_t i = 0; i < options->variable_files.count; i++) {
@@ -78,6 +66,6 @@ void plan_environment(struct plan *plan)
              VARIABLES_MAX);
     plan_secrets(plan, &given);
     for (size_t i = 0; i < given.count; i++)
-        set_variable(&environment, given.items[i]);
+        variables_set(&environment, given.items[i]);
     plan->sandbox->envp = environment.items;
 }

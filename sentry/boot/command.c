@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "sentry/boot/boot.h"
+#include "sentry/boot/copy.h"
 #include "sentry/fs/pty/tty.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/vfs/fdtable.h"
@@ -98,7 +99,15 @@ static int load(struct task *task, struct command *command)
     if (err < 0)
         return err;
     command->step = STEP_PROGRAM;
-    return program_execute(task, command->config);
+    return command->config->is_builtin ? 0 : program_execute(task, command->config);
+}
+
+/* For a task that has never run guest code. */
+static void leave(struct task *task, int wait_status)
+{
+    process_settle_status(task->process, wait_status);
+    task_exit(task);
+    task_put(task);
 }
 
 static void run_first_task(void *owner)
@@ -108,9 +117,7 @@ static void run_first_task(void *owner)
     int err = load(task, command);
     if (err < 0) {
         command->error = signal_fatal_pending(task) ? 0 : err;
-        process_settle_status(task->process, LINUX_SIGKILL);
-        task_exit(task);
-        task_put(task);
+        leave(task, LINUX_SIGKILL);
         return;
     }
     control_tell(&(struct control_message){
@@ -118,7 +125,10 @@ static void run_first_task(void *owner)
     while (command->config->is_held && !command->is_released &&
            waitq_wait_killable(&command->release, task) == 0)
         continue;
-    task_run(task);
+    if (command->config->is_builtin)
+        leave(task, W_EXITCODE(copy_builtin(task, command->config->argv), 0));
+    else
+        task_run(task);
 }
 
 static void tell_end(const struct command *command)
@@ -200,6 +210,8 @@ static int begin(const struct command *wanted)
     if (!command || !wanted->config || !fiber_new(watch_command, NULL))
         return -ENOMEM;
     *command = *wanted;
+    if (!command->config->is_main)
+        hostfs_expire();
     waitq_init(&command->release);
     int err = task_start_command(command->config, command->id, run_first_task, &command->process);
     if (err == 0)
