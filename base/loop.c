@@ -14,6 +14,7 @@
 #include <sys/timerfd.h>
 
 #include "base/alloc.h"
+#include "base/chore.h"
 #include "base/host.h"
 #include "base/runner.h"
 
@@ -183,20 +184,25 @@ static void unmute_edges(struct timer *timer)
     assert(err == 0);
 }
 
-void edges_collect(void)
+static void collect_edges(void)
 {
-    if (!mute.armed)
-        return;
     struct epoll_event events[EVENTS_PER_ROUND];
     int64_t count = host_call(SYS_epoll_wait, edge_set.fd, events, EVENTS_PER_ROUND, 0);
     for (int64_t i = 0; i < count; i++)
         handle_event(&events[i]);
 }
 
+void edges_collect(void)
+{
+    chores_run();
+    if (mute.armed)
+        collect_edges();
+}
+
 static void edges_ready(UNUSED struct watch *watch, UNUSED uint32_t poll_events)
 {
     timer_arm(&mute, host_monotonic_ns() + MUTE_NS);
-    edges_collect();
+    collect_edges();
 }
 
 void edges_sleep_begin(void)

@@ -39,7 +39,7 @@ MUST_CHECK int watch_edges(struct watch *watch, uint32_t poll_events);
 /* Call before closing the descriptor or freeing the watch. */
 void watch_cancel(struct watch *watch);
 
-/* Makes the calls of watch_edges that are late, from here. For a task about to look for events. */
+/* For a task about to look for events: runs the chores, and makes the late calls of watch_edges. */
 void edges_collect(void);
 /* Put these around a task's sleep that an edge may end. */
 void edges_sleep_begin(void);

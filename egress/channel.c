@@ -70,12 +70,19 @@ static void dequeue(struct queued *item)
     mem_free(item);
 }
 
+static void close_streams(UNUSED struct event_timer *timer)
+{
+    streams_close();
+}
+
 /* Streams go on, so that the last bytes of a guest that has ended still arrive. */
 static void hang_up(const char *why)
 {
     if (why)
         report_notice("the sandbox has lost its network: %s", why);
     event_watch_close(&channel);
+    static struct event_timer closer = {.fire = close_streams};
+    event_timer_arm(&closer, 0);
     list_for_each_safe (item, &queue, struct queued, link)
         dequeue(item);
 }
@@ -145,6 +152,11 @@ int channel_send_pair(const struct egress_message *answer, int type)
     return pair[0];
 }
 
+bool channel_is_open(void)
+{
+    return channel.fd >= 0;
+}
+
 bool channel_is_congested(void)
 {
     return queued_count > 0;
@@ -173,20 +185,21 @@ static int open_socket(const struct egress_message *request)
     if (stream_count() >= EGRESS_STREAMS_MAX)
         return -ENOBUFS;
     if (request->type == EGRESS_CONNECT_UNIX)
-        return dial_granted(request->id, request->index);
+        return dial_granted(request);
     struct ip_address peer = channel_ip(&request->peer);
     if (synthetic_is_resolver(&peer))
         return connect_resolver(request, &peer);
-    return dial_tcp(policy, request->id, &peer, request->peer.port);
+    return dial_tcp(policy, request);
 }
 
 /* False if it breaks the protocol. */
 static bool serve(const struct egress_message *request)
 {
     struct stream *stream = stream_find(request->id);
-    if (request->type == EGRESS_RESET) {
+    if (request->type == EGRESS_RESET ||
+        (request->type >= EGRESS_DETACH && request->type <= EGRESS_CLOSE)) {
         if (stream)
-            stream->reset(stream);
+            stream->ops->hear(stream, request);
         return true;
     }
     if (stream || request->type < EGRESS_CONNECT || request->type > EGRESS_OPEN_UDP)
@@ -244,7 +257,7 @@ static bool host_has_port(uint16_t port)
 /* All ports that no rule names fare alike, so one is judged for them all. */
 static void find_host_ports(uint8_t *bits)
 {
-    static bool named[EGRESS_PORTS];
+    bool named[EGRESS_PORTS] = {0};
     named[EGRESS_RESOLVER_PORT] = true;
     for (size_t i = 0; i < policy->allow_count; i++)
         named[policy->allow[i].port] = true;
@@ -259,12 +272,27 @@ static void find_host_ports(uint8_t *bits)
             bits[port / 8] |= 1U << port % 8;
 }
 
-int channel_start(const struct rules *rules)
+static int64_t send_hello(int fd)
 {
-    policy = rules;
     struct egress_hello hello = {0};
     find_host_ports(hello.host_ports);
     granted_describe(&hello);
-    int64_t sent = host_send(channel.fd, &hello, sizeof(hello), NULL, 0, false);
+    return host_send(fd, &hello, sizeof(hello), NULL, 0, false);
+}
+
+void channel_send_news(void)
+{
+    int pair[2] = {-1, -1};
+    if (host_call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return; /* The sentry's view decides nothing. */
+    IGNORE(send_hello(pair[0]));
+    host_close(pair[0]);
+    channel_send(&(struct egress_message){.type = EGRESS_NEWS}, pair[1]);
+}
+
+int channel_start(const struct rules *rules)
+{
+    policy = rules;
+    int64_t sent = send_hello(channel.fd);
     return sent < 0 ? (int)sent : event_watch_set(&channel, EPOLLIN);
 }

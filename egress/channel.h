@@ -6,6 +6,8 @@
 
 /* Sends the hello and begins to serve. `rules` must last. */
 MUST_CHECK int channel_start(const struct rules *rules);
+/* Tells the sentry what has changed with the rules. */
+void channel_send_news(void);
 /* Serves the requests that have been sent so far. */
 void channel_serve(void);
 
@@ -17,6 +19,7 @@ void channel_fail(uint64_t id, int error);
 /* Makes a socket pair of `type`, sends one end with `answer`, and returns the other. On failure it
  * sends nothing. */
 MUST_CHECK int channel_send_pair(const struct egress_message *answer, int type);
+bool channel_is_open(void);
 /* Whether messages are waiting for the sentry to make room. */
 bool channel_is_congested(void);
 

@@ -35,7 +35,12 @@ enum egress_setting {
     /* No text; after EGRESS_START, once the sentry is dead. Egress sends on what the guest wrote
      * last, and exits with 0, within EGRESS_FINISH_MS. Read its notices until its end closes. */
     EGRESS_FINISH,
-    EGRESS_START, /* no text */
+    EGRESS_START,         /* no text */
+    EGRESS_SET_UPDATABLE, /* no text: EGRESS_UPDATE may follow */
+    /* No text; after EGRESS_START. The mode, rules and ports sent since take the place of the old
+     * ones, and what they do not allow is cut. A new port comes with its listening socket. The
+     * answer is EGRESS_READY, or EGRESS_FAILED if nothing has changed. */
+    EGRESS_UPDATE,
 };
 
 enum egress_report {

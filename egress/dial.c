@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "egress/audit.h"
 #include "egress/channel.h"
+#include "egress/donation.h"
 #include "egress/granted.h"
 #include "egress/loop.h"
 #include "egress/proxy.h"
@@ -22,6 +23,9 @@
 
 #define ATTEMPT_NS (3 * NS_PER_SEC) /* for an address that is not the last */
 #define PROXY_REPLY_NS (60 * NS_PER_SEC)
+/* Behind a proxy the host may have no name server, and must not wait for one each time. */
+#define VETTING_NS NS_PER_SEC
+#define VETTING_PAUSE_NS (60 * NS_PER_SEC)
 #define BACKLOG_RETRY_NS (10 * NS_PER_MS)
 
 struct dial {
@@ -31,7 +35,8 @@ struct dial {
     struct ip_address peer; /* as the guest knows it */
     uint16_t port;
     char host[NAME_BYTES]; /* the name, or else the address as text */
-    bool by_name, by_proxy;
+    bool by_name, by_proxy, may_detach;
+    const struct rules *rules;
     struct lookup lookup; /* the addresses to try */
     size_t tried;
     int error; /* of the most telling attempt */
@@ -49,17 +54,26 @@ static void dial_free(struct dial *dial)
     mem_free(dial);
 }
 
-static void cancel(struct stream *stream)
+static void hear(struct stream *stream, const struct egress_message *message)
 {
+    if (message->type == EGRESS_RESET || message->type == EGRESS_CLOSE)
+        dial_free(container_of(stream, struct dial, stream));
+}
+
+static void cut(struct stream *stream)
+{
+    channel_fail(stream->id, -EACCES);
     dial_free(container_of(stream, struct dial, stream));
 }
 
-static struct dial *dial_new(uint64_t id)
+static struct dial *dial_new(const struct egress_message *request)
 {
+    static const struct stream_ops ops = {.hear = hear, .cut = cut};
     struct dial *dial = MEM_NEW(struct dial);
     if (dial) {
-        dial->stream = (struct stream){.id = id, .reset = cancel};
+        dial->stream = (struct stream){.id = request->id, .ops = &ops};
         dial->socket.fd = -1;
+        dial->may_detach = request->flags & EGRESS_MAY_DETACH;
         stream_add(&dial->stream);
     }
     return dial;
@@ -91,12 +105,13 @@ static void hand_over(struct dial *dial, const char *early, size_t early_length)
     };
     event_watch_stop(&dial->socket);
     int fd = fd_take(&dial->socket.fd);
-    int err = 0;
-    if (answer.is_relayed)
-        err = relay_start(&answer, fd, dial->by_name ? dial->host : NULL, early, early_length);
-    else
-        channel_send(&answer, fd);
-    finish(dial, err);
+    struct relay_terms terms = {.grounds = &dial->stream.grounds,
+                                .may_detach = dial->may_detach,
+                                .may_donate = !dial->by_proxy,
+                                .early = early,
+                                .early_length = early_length};
+    finish(dial, answer.is_relayed ? relay_start(&answer, fd, &terms)
+                                   : donate(answer, fd, terms.grounds));
 }
 
 static void hear_proxy(struct event_watch *watch, UNUSED uint32_t events)
@@ -136,6 +151,15 @@ static void ask_proxy(struct dial *dial)
         finish(dial, -ECONNREFUSED);
 }
 
+/* The rules may have changed since the lookup. */
+static bool still_allowed(struct dial *dial)
+{
+    struct grounds *grounds = &dial->stream.grounds;
+    grounds->kind = dial->by_name ? GROUNDS_NAME : GROUNDS_ADDRESS;
+    grounds->address = dial->lookup.addresses[dial->tried];
+    return grounds_hold(grounds, dial->rules);
+}
+
 /* Starts or checks on the present attempt. Success is only ever learnt from connect(2) itself:
  * until that has returned 0 the host counts the socket as connecting, and after a reset a send
  * with MSG_FASTOPEN could take it to another address. */
@@ -146,6 +170,8 @@ static int attempt(struct dial *dial)
     socklen_t length = address_to_sockaddr(&dial->lookup.addresses[dial->tried],
                                            dial->by_proxy ? proxy_port() : dial->port, &address);
     if (dial->socket.fd < 0) {
+        if (!dial->by_proxy && !still_allowed(dial))
+            return -EACCES;
         if (dial->by_proxy)
             audit_connect("proxy", dial->host, NULL, dial->port);
         else
@@ -219,6 +245,8 @@ static void find_addresses(struct dial *dial)
 {
     struct lookup *lookup = &dial->lookup;
     int err = 0;
+    dial->timer.fire = attempt_timed_out;
+    lookup->done = resolved;
     lookup->addresses[0] = dial->peer;
     if (dial->by_proxy && !address_parse(proxy_host(), &lookup->addresses[0])) {
         err = resolve_start(lookup, proxy_host());
@@ -232,8 +260,47 @@ static void find_addresses(struct dial *dial)
         resolved(lookup, err);
 }
 
-int dial_tcp(const struct rules *rules, uint64_t id, const struct ip_address *peer, uint16_t port)
+static int64_t vetting_paused_until_ns;
+
+static void vetted(struct lookup *lookup, int error)
 {
+    struct dial *dial = container_of(lookup, struct dial, lookup);
+    event_timer_cancel(&dial->timer);
+    if (error == -EACCES) {
+        cut(&dial->stream);
+        return;
+    }
+    if (error == 0) {
+        dial->stream.grounds.kind = GROUNDS_NAME;
+        dial->stream.grounds.address = lookup->addresses[0];
+    }
+    find_addresses(dial);
+}
+
+static void vetting_timed_out(struct event_timer *timer)
+{
+    struct dial *dial = container_of(timer, struct dial, timer);
+    vetting_paused_until_ns = host_monotonic_ns() + VETTING_PAUSE_NS;
+    resolve_cancel(&dial->lookup);
+    find_addresses(dial);
+}
+
+/* A proxy looks the name up by itself. If the host can too, the name is judged by what it finds. */
+static bool start_vetting(struct dial *dial)
+{
+    dial->lookup.done = vetted;
+    dial->timer.fire = vetting_timed_out;
+    if (host_monotonic_ns() < vetting_paused_until_ns ||
+        resolve_checked(&dial->lookup, dial->host, dial->port) < 0)
+        return false;
+    event_timer_arm(&dial->timer, VETTING_NS);
+    return true;
+}
+
+int dial_tcp(const struct rules *rules, const struct egress_message *request)
+{
+    const struct ip_address address = channel_ip(&request->peer), *peer = &address;
+    uint16_t port = request->peer.port;
     if (port == 0)
         return -ECONNREFUSED;
     const char *name = synthetic_name(peer);
@@ -246,24 +313,28 @@ int dial_tcp(const struct rules *rules, uint64_t id, const struct ip_address *pe
         return -EACCES;
     }
 
-    struct dial *dial = dial_new(id);
+    struct dial *dial = dial_new(request);
     if (!dial)
         return -ENOBUFS;
     dial->socket.ready = attempt_ready;
-    dial->timer.fire = attempt_timed_out;
-    dial->lookup.done = resolved;
+    dial->rules = rules;
+    dial->stream.grounds = (struct grounds){
+        .kind = name ? GROUNDS_NAME_ALONE : GROUNDS_ADDRESS, .address = address, .port = port};
     dial->peer = *peer;
     dial->port = port;
     dial->by_name = name != NULL;
-    if (name)
+    if (name) {
         memcpy(dial->host, name, strnlen(name, NAME_BYTES - 1));
-    else
+        memcpy(dial->stream.grounds.name, dial->host, NAME_BYTES);
+    } else {
         address_format(peer, dial->host);
+    }
     /* To the proxy, a private address would mean another machine. A name server must be judged
      * by its address, which only a direct connection knows. */
     dial->by_proxy = (name || address_classify(peer) == ADDRESS_PUBLIC) &&
                      port != EGRESS_RESOLVER_PORT && proxy_applies(dial->host, port);
-    find_addresses(dial);
+    if (!dial->by_proxy || !name || !start_vetting(dial))
+        find_addresses(dial);
     return 0;
 }
 
@@ -272,19 +343,20 @@ static void try_granted(struct event_timer *timer)
     struct dial *dial = container_of(timer, struct dial, timer);
     struct egress_message answer = {
         .id = dial->stream.id, .type = EGRESS_ANSWER, .is_relayed = true};
+    struct relay_terms terms = {.grounds = &dial->stream.grounds, .may_detach = dial->may_detach};
     int fd = granted_connect(dial->granted_index);
     if (fd == -EAGAIN)
         event_timer_arm(timer, BACKLOG_RETRY_NS);
     else
-        finish(dial, fd < 0 ? fd : relay_start(&answer, fd, NULL, NULL, 0));
+        finish(dial, fd < 0 ? fd : relay_start(&answer, fd, &terms));
 }
 
-int dial_granted(uint64_t id, uint32_t index)
+int dial_granted(const struct egress_message *request)
 {
-    struct dial *dial = dial_new(id);
+    struct dial *dial = dial_new(request);
     if (!dial)
         return -ENOBUFS;
-    dial->granted_index = index;
+    dial->granted_index = request->index;
     dial->timer.fire = try_granted;
     try_granted(&dial->timer);
     return 0;

@@ -1,9 +1,9 @@
-/* Makes the connections that the sentry asks for. Each function sees to it that request `id` is
+/* Makes the connections that the sentry asks for. Each function sees to it that `request` is
  * answered, or returns the error to answer with. */
 #pragma once
 
+#include "egress/protocol.h"
 #include "egress/rules.h"
 
-MUST_CHECK int dial_tcp(const struct rules *rules, uint64_t id, const struct ip_address *peer,
-                        uint16_t port);
-MUST_CHECK int dial_granted(uint64_t id, uint32_t index);
+MUST_CHECK int dial_tcp(const struct rules *rules, const struct egress_message *request);
+MUST_CHECK int dial_granted(const struct egress_message *request);

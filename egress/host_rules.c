@@ -24,6 +24,8 @@ const struct host_rule egress_host_rules[] = {
     {HOST_CALL(sendto), .args = {ARG_ONLY_BITS(3, SEND_FLAGS)}, .why = "write to a socket"},
     {HOST_CALL(writev), .why = "c-ares, to ask over TCP"},
     {HOST_CALL(splice), .why = "relay without copying"},
+    {HOST_CALL(pipe2), .args = {ARG_IS(1, O_NONBLOCK | O_CLOEXEC)}, .why = "the same"},
+    {HOST_CALL(fcntl), .args = {ARG_IS(1, F_SETPIPE_SZ)}, .why = "the same"},
     {HOST_CALL(shutdown), .why = "pass on a half close"},
     {HOST_CALL(close), .why = "drop a descriptor"},
 
@@ -36,6 +38,8 @@ const struct host_rule egress_host_rules[] = {
     {HOST_CALL(socketpair), SOCKET_OF(AF_UNIX, SOCK_SEQPACKET), .why = "relay datagrams"},
     {HOST_CALL(connect), .why = "connect where the policy allows"},
     {HOST_CALL(accept4), .why = "take a connection to a published port"},
+    {HOST_CALL(fcntl), .args = {ARG_IS(1, F_DUPFD_CLOEXEC)}, .why = "keep a donated socket"},
+    {HOST_CALL(setsockopt), OPTION(SOL_SOCKET, SO_BINDTOIFINDEX), .why = "cut it for good"},
     {HOST_CALL(getsockname), .why = "learn a connection's port"},
     {HOST_CALL(setsockopt), OPTION(IPPROTO_TCP, TCP_NODELAY), .why = "add no delay"},
     {HOST_CALL(setsockopt), OPTION(SOL_SOCKET, SO_LINGER), .why = "pass on a reset"},
@@ -47,7 +51,7 @@ const struct host_rule egress_host_rules[] = {
 
     {HOST_CALL(openat), .args = {ARG_ONLY_BITS(2, O_RDONLY | O_CLOEXEC)},
      .why = "open the hosts file"},
-    {HOST_CALL(read), .why = "read it; empty the relay's pipe"},
+    {HOST_CALL(read), .why = "read it"},
     {HOST_CALL(fstat), .why = "libc, as it reads a file"},
     {HOST_CALL(newfstatat), .why = "the same"},
     {HOST_CALL(lseek), .why = "the same"},

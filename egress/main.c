@@ -23,6 +23,7 @@
 #define HEAP_BYTES_MAX GIB
 #define HTTPS_PORT 443
 
+static struct settings settings;
 static int64_t finish_deadline_ns;
 
 static void exit_when_idle(struct event_timer *timer)
@@ -35,10 +36,13 @@ static void exit_when_idle(struct event_timer *timer)
 static void hear_supervisor(struct event_watch *watch, UNUSED uint32_t events)
 {
     static struct event_timer finish = {.fire = exit_when_idle};
-    char kind = 0;
-    if (host_receive(watch->fd, &kind, sizeof(kind), NULL, NULL, false) == -EAGAIN)
+    char message[EGRESS_CONTROL_BYTES_MAX + 1] = {0};
+    int fd = -1;
+    size_t count = 1;
+    int64_t length = host_receive(watch->fd, message, EGRESS_CONTROL_BYTES_MAX, &fd, &count, false);
+    if (length == -EAGAIN || settings_update(&settings, message[0], message + 1, count ? fd : -1))
         return;
-    if (kind != EGRESS_FINISH)
+    if (message[0] != EGRESS_FINISH)
         _exit(0);
     finish_deadline_ns = host_monotonic_ns() + EGRESS_FINISH_MS * NS_PER_MS;
     event_timer_arm(&finish, 0);
@@ -59,12 +63,12 @@ static void prepare_process(void)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
+        relay_set_descriptor_limit(files.rlim_max);
     }
 }
 
 int main(void)
 {
-    static struct settings settings;
     static struct event_watch supervisor = {.fd = EGRESS_CONTROL_FD, .ready = hear_supervisor};
     if (host_call(SYS_fcntl, EGRESS_CHANNEL_FD, F_GETFL) < 0)
         log_fatal(EGRESS_PROGRAM " is a part of stockade, which starts it; try `stockade --help`");
@@ -74,7 +78,6 @@ int main(void)
     settings_receive(&settings);
     jail_need(resolve_init(&settings.rules), "set up its resolver");
     dns_init(&settings.rules, is_proxied);
-    jail_need(relay_init(), "make a pipe");
     jail_enter(settings.in_namespaces);
 
     jail_need(event_watch_set(&supervisor, EPOLLIN), "watch the supervisor");

@@ -5,7 +5,15 @@
  * A stream is a nonblocking descriptor: the host's TCP socket, or one end of a Unix stream pair
  * that egress relays. On both, shutdown(SHUT_WR) is a half close. A pair cannot carry a reset, so
  * the side that resets first sends EGRESS_RESET and then closes. Whoever meets the end of a relayed
- * stream, or an error on it, reads the channel empty before deciding which it was. */
+ * stream, or an error on it, reads the channel empty before deciding which it was.
+ *
+ * A relayed stream can outlive its pair. So egress can step out of one that needs no more checks,
+ * and can hold an idle one with a single descriptor:
+ *
+ *     attached --egress: DETACH--> asked --sentry: DETACH--> detached --egress: ATTACH--> attached
+ *
+ * While it asks, egress writes nothing to the pair. The sentry reads it empty, agrees and closes
+ * it; or it declines with an `error`, or has closed it already. */
 #pragma once
 
 #include <stdint.h>
@@ -56,7 +64,24 @@ enum egress_type {
     /* From egress, with the host's TCP socket: `peer` has connected to a published port.
      * `local.port` is the guest's port. The sentry closes it if nothing listens there. */
     EGRESS_INBOUND,
+    /* Either way, and only for a stream whose EGRESS_CONNECT had EGRESS_MAY_DETACH. */
+    EGRESS_DETACH,
+    /* From egress, with the stream's next descriptor and `is_relayed`. From the sentry it asks for
+     * one, which it needs in order to write, half-close or close. */
+    EGRESS_ATTACH,
+    EGRESS_CLOSE, /* From the sentry: it has closed, in good order, a socket that is EGRESS_KEPT. */
+    /* From egress, after an update, with a SOCK_SEQPACKET end that holds a new egress_hello. */
+    EGRESS_NEWS,
 };
+
+enum egress_flag {
+    EGRESS_MAY_DETACH = 1 << 0,
+    /* Egress holds the donated socket too, until EGRESS_CLOSE or EGRESS_RESET. */
+    EGRESS_KEPT = 1 << 1,
+};
+
+/* Egress picks the id of an EGRESS_INBOUND, from here on. */
+#define EGRESS_FIRST_INBOUND_ID (UINT64_C(1) << 63)
 
 struct egress_message {
     uint64_t id;
@@ -65,7 +90,7 @@ struct egress_message {
     uint32_t index;
     uint32_t is_relayed;
     struct egress_address local, peer;
-    uint32_t unused;
+    uint32_t flags;
 };
 
 /* Heads each message on a UDP socket's pair, and the payload follows. Closing the pair closes the

@@ -13,6 +13,8 @@
 
 #define LINE_BYTES 1024
 
+static size_t told_count;
+
 static int64_t send_report(enum egress_report kind, const char *text, bool wait)
 {
     char message[EGRESS_CONTROL_BYTES_MAX] = {(char)kind};
@@ -24,8 +26,7 @@ static int64_t send_report(enum egress_report kind, const char *text, bool wait)
 void report_notice(const char *format, ...)
 {
     static uint64_t told[EGRESS_NOTICES_MAX];
-    static size_t count;
-    if (count == EGRESS_NOTICES_MAX)
+    if (told_count == EGRESS_NOTICES_MAX)
         return;
 
     char line[LINE_BYTES];
@@ -34,13 +35,13 @@ void report_notice(const char *format, ...)
     IGNORE(vsnprintf(line, sizeof(line), format, args));
     va_end(args);
     uint64_t hash = hash_bytes(line, strlen(line), 0);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < told_count; i++)
         if (told[i] == hash)
             return;
-    bool is_last = count == EGRESS_NOTICES_MAX - 1;
+    bool is_last = told_count == EGRESS_NOTICES_MAX - 1;
     if (send_report(EGRESS_NOTICE, is_last ? "further network refusals are not shown" : line,
                     false) > 0)
-        told[count++] = hash;
+        told[told_count++] = hash;
 }
 
 void report_start_failure(const char *format, ...)
@@ -61,4 +62,11 @@ void report_start_failure(const char *format, ...)
 void report_ready(const char *certificate)
 {
     send_report(EGRESS_READY, certificate ? certificate : "", true);
+}
+
+void report_update(const char *problem)
+{
+    if (!problem)
+        told_count = 0; /* Under new rules, an old refusal is news. */
+    send_report(problem ? EGRESS_FAILED : EGRESS_READY, problem ? problem : "", true);
 }

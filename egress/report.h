@@ -10,3 +10,5 @@ PRINTF_LIKE(1) void report_notice(const char *format, ...);
 PRINTF_LIKE(1) _Noreturn void report_start_failure(const char *format, ...);
 /* `certificate` may be NULL. */
 void report_ready(const char *certificate);
+/* Answers EGRESS_UPDATE. `problem` is NULL if it took effect. */
+void report_update(const char *problem);

@@ -6,12 +6,16 @@
 
 #include "base/alloc.h"
 #include "base/host.h"
+#include "egress/channel.h"
 #include "egress/config.h"
+#include "egress/donation.h"
 #include "egress/granted.h"
 #include "egress/inspect.h"
 #include "egress/proxy.h"
 #include "egress/publish.h"
 #include "egress/report.h"
+#include "egress/stream.h"
+#include "egress/udp.h"
 
 /* Those that take effect only together. */
 static struct {
@@ -19,13 +23,68 @@ static struct {
     bool has_secrets;
 } held;
 
+/* The rules in force are in one half of each array, and the next are put together in the other. */
+static struct rule allow[2][EGRESS_RULES_MAX], deny[2][EGRESS_RULES_MAX];
+static struct {
+    size_t half;
+    struct rules rules;
+    struct buffer problem; /* the first */
+} next;
+
+static bool has_problem(void)
+{
+    return next.problem.length || next.problem.failed;
+}
+
 static void add_rule(struct rule *rules, size_t *count, const char *text)
 {
-    if (*count == EGRESS_RULES_MAX)
-        report_start_failure("there are more than %d network rules", EGRESS_RULES_MAX);
+    if (*count == EGRESS_RULES_MAX) {
+        buffer_printf(&next.problem, "there are more than %d network rules", EGRESS_RULES_MAX);
+        return;
+    }
     const char *problem = rule_parse(text, &rules[(*count)++]);
     if (problem)
-        report_start_failure("cannot use the network rule \"%s\": %s", text, problem);
+        buffer_printf(&next.problem, "cannot use the network rule \"%s\": %s", text, problem);
+}
+
+/* Owns `fd`. False for a setting that cannot be updated. */
+static bool propose(int kind, char *text, int fd)
+{
+    if (kind == EGRESS_SET_PUBLISH && !has_problem()) {
+        publish_propose(text, fd, &next.problem);
+        return true;
+    }
+    host_close(fd);
+    if (kind < EGRESS_SET_MODE || kind > EGRESS_SET_PUBLISH)
+        return false;
+    if (has_problem())
+        return true;
+    if (kind == EGRESS_SET_ALLOW)
+        add_rule(allow[next.half], &next.rules.allow_count, text);
+    else if (kind == EGRESS_SET_DENY)
+        add_rule(deny[next.half], &next.rules.deny_count, text);
+    else if (!network_mode_parse(text, &next.rules.mode))
+        buffer_printf(&next.problem, "\"%s\" is no network mode; use none, public or host", text);
+    return true;
+}
+
+/* Puts the proposals in force and returns NULL, or drops them and returns why. */
+static const char *settle(struct settings *settings)
+{
+    static struct buffer told;
+    bool accept = !has_problem();
+    publish_settle(accept);
+    if (accept) {
+        settings->rules = next.rules;
+        settings->rules.allow = allow[next.half];
+        settings->rules.deny = deny[next.half];
+        next.half = !next.half;
+    }
+    buffer_cleanup(&told);
+    told = next.problem;
+    next.problem = (struct buffer){0};
+    next.rules = (struct rules){0};
+    return accept ? NULL : told.failed ? "egress is out of memory" : told.data;
 }
 
 static void add_secret(char *text)
@@ -53,24 +112,7 @@ static void hold(char **place, const char *text)
 
 static void apply(struct settings *settings, int kind, char *text)
 {
-    static struct rule allow[EGRESS_RULES_MAX];
-    static struct rule deny[EGRESS_RULES_MAX];
-    settings->rules.allow = allow;
-    settings->rules.deny = deny;
     switch (kind) {
-    case EGRESS_SET_MODE:
-        if (!network_mode_parse(text, &settings->rules.mode))
-            report_start_failure("\"%s\" is no network mode; use none, public or host", text);
-        break;
-    case EGRESS_SET_ALLOW:
-        add_rule(allow, &settings->rules.allow_count, text);
-        break;
-    case EGRESS_SET_DENY:
-        add_rule(deny, &settings->rules.deny_count, text);
-        break;
-    case EGRESS_SET_PUBLISH:
-        publish_add(text);
-        break;
     case EGRESS_SET_SOCKET:
         granted_add(text);
         break;
@@ -89,6 +131,10 @@ static void apply(struct settings *settings, int kind, char *text)
     case EGRESS_SET_IN_NAMESPACES:
         settings->in_namespaces = true;
         break;
+    case EGRESS_SET_UPDATABLE:
+        settings->is_updatable = true;
+        donations_keep();
+        break;
     default:
         report_start_failure("egress was sent an unknown setting; reinstall stockade");
     }
@@ -106,10 +152,14 @@ void settings_receive(struct settings *settings)
             _exit(0);
         if (message[0] == EGRESS_START)
             break;
-        apply(settings, message[0], message + 1);
+        if (!propose(message[0], message + 1, -1))
+            apply(settings, message[0], message + 1);
     }
 
-    const char *problem = proxy_configure(held.proxy, held.no_proxy);
+    const char *problem = settle(settings);
+    if (problem)
+        report_start_failure("%s", problem);
+    problem = proxy_configure(held.proxy, held.no_proxy);
     if (problem)
         report_start_failure("cannot use the host's HTTPS_PROXY: %s", problem);
     static struct buffer certificate;
@@ -117,4 +167,20 @@ void settings_receive(struct settings *settings)
     if (problem)
         report_start_failure("cannot use --secret: %s", problem);
     settings->ca_certificate = certificate.data;
+}
+
+bool settings_update(struct settings *settings, int kind, char *text, int fd)
+{
+    if (propose(kind, text, fd))
+        return true;
+    if (kind != EGRESS_UPDATE || !settings->is_updatable)
+        return false;
+    const char *problem = settle(settings);
+    if (!problem) {
+        streams_review(&settings->rules);
+        udp_review();
+        channel_send_news();
+    }
+    report_update(problem);
+    return true;
 }

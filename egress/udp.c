@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "egress/audit.h"
 #include "egress/dns.h"
+#include "egress/grounds.h"
 #include "egress/loop.h"
 #include "egress/protocol.h"
 #include "egress/refusal.h"
@@ -28,11 +29,12 @@ struct held_datagram {
 };
 
 struct peer {
-    struct list link;
+    struct list link, all_link;
     struct udp_relay *relay;
     struct ip_address address; /* as the guest knows it */
     uint16_t port;
     struct event_watch watch; /* has no descriptor during the lookup, nor for the resolver */
+    struct grounds grounds;
     struct lookup lookup;
     struct list held;
     struct dns_client dns; /* `reply` is set if the peer is the resolver */
@@ -43,6 +45,7 @@ struct udp_state {
     size_t count;
 };
 
+static struct list all_peers = LIST_INITIALIZER(all_peers);
 static size_t peer_count, held_bytes;
 
 static void held_free(struct held_datagram *held)
@@ -60,6 +63,7 @@ static void peer_free(struct peer *peer)
     dns_forget(&peer->dns);
     event_watch_close(&peer->watch);
     list_remove(&peer->link);
+    list_remove(&peer->all_link);
     peer->relay->state->count--;
     peer_count--;
     mem_free(peer);
@@ -129,10 +133,20 @@ static void peer_send(struct peer *peer, const void *data, size_t length)
 
 /* QUIC's server name is not checked as TLS's is, so a name alone would open every site that shares
  * its address. Clients fall back to TCP. */
+static bool is_unchecked_quic(const struct peer *peer)
+{
+    return peer->port == QUIC_PORT && peer->grounds.kind == GROUNDS_NAME &&
+           rules_check_address(peer->relay->rules, &peer->grounds.address, peer->port) !=
+               VERDICT_ALLOWED;
+}
+
 static int peer_connect_resolved(struct peer *peer, const struct ip_address *address)
 {
-    if (peer->port != QUIC_PORT ||
-        rules_check_address(peer->relay->rules, address, peer->port) == VERDICT_ALLOWED)
+    peer->grounds.kind = GROUNDS_NAME;
+    peer->grounds.address = *address;
+    if (!grounds_hold(&peer->grounds, peer->relay->rules))
+        return -EACCES; /* The rules have changed since the lookup. */
+    if (!is_unchecked_quic(peer))
         return peer_connect(peer, address);
     audit_refusal("quic", synthetic_name(&peer->address), address, peer->port);
     report_notice("refused UDP to port 443 (QUIC), whose server name cannot be checked; to allow "
@@ -171,8 +185,14 @@ static int peer_open(struct peer *peer)
     }
     if (synthetic_contains(&peer->address)) {
         const char *name = synthetic_name(&peer->address);
-        return name ? resolve_checked(&peer->lookup, name, peer->port) : -EACCES;
+        if (!name)
+            return -EACCES;
+        peer->grounds = (struct grounds){.kind = GROUNDS_NAME_ALONE, .port = peer->port};
+        memcpy(peer->grounds.name, name, strnlen(name, NAME_BYTES - 1));
+        return resolve_checked(&peer->lookup, name, peer->port);
     }
+    peer->grounds =
+        (struct grounds){.kind = GROUNDS_ADDRESS, .address = peer->address, .port = peer->port};
     enum verdict verdict = rules_check_address(peer->relay->rules, &peer->address, peer->port);
     if (verdict == VERDICT_ALLOWED)
         return peer_connect(peer, &peer->address);
@@ -209,6 +229,7 @@ static int peer_get(struct udp_relay *relay, const struct ip_address *to, uint16
                           .lookup.done = peer_resolved};
     list_init(&peer->held);
     list_prepend(&state->peers, &peer->link);
+    list_append(&all_peers, &peer->all_link);
     state->count++;
     peer_count++;
     int error = peer_open(peer);
@@ -240,4 +261,12 @@ void udp_close(struct udp_relay *relay)
     list_for_each_safe (peer, &relay->state->peers, struct peer, link)
         peer_free(peer);
     mem_free(TAKE(relay->state));
+}
+
+void udp_review(void)
+{
+    list_for_each_safe (peer, &all_peers, struct peer, all_link) {
+        if (!grounds_hold(&peer->grounds, peer->relay->rules) || is_unchecked_quic(peer))
+            peer_free(peer);
+    }
 }

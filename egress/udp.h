@@ -19,3 +19,5 @@ void udp_send(struct udp_relay *relay, const struct ip_address *to, uint16_t por
               size_t length);
 /* No callback follows. */
 void udp_close(struct udp_relay *relay);
+/* Forgets the peers, of every relay, that the rules no longer allow. */
+void udp_review(void);

@@ -1,4 +1,5 @@
 /* The end of tasks and processes, and what it means for their children and parents. */
+#include "base/chore.h"
 #include "sentry/audit/audit.h"
 #include "sentry/fs/pty/tty.h"
 #include "sentry/kernel/core_dump.h"
@@ -198,6 +199,7 @@ static void report_exit(struct task *task)
 
 void task_exit(struct task *task)
 {
+    chores_run(); /* The sandbox may end with this task. */
     struct process *process = task->process;
     if (ptrace_wants(task, LINUX_PTRACE_EVENT_EXIT))
         report_exit(task);

@@ -1,6 +1,7 @@
 /* Wait queues, and the one place where a task sleeps interruptibly. */
 #include "sentry/kernel/waitq.h"
 
+#include "base/chore.h"
 #include "sentry/kernel/task.h"
 
 struct sleeper {
@@ -59,6 +60,7 @@ static void sleep_once(struct waitq *queue, struct task *task, uint32_t events, 
     if (queue)
         waitq_add(queue, &sleeper.waiter);
     timer_arm(&sleeper.timer, deadline_ns);
+    chores_run();
     task->sleeping = true;
     task->sleeps++;
     fiber_park();

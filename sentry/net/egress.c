@@ -90,11 +90,31 @@ int egress_ask(struct egress_request *request, struct egress_message message)
     static uint64_t last_id;
     message.id = ++last_id;
     int err = outbox_length < OUTBOX_MAX ? post(&message, -1) : -ENOBUFS;
+    if (err == 0)
+        egress_adopt(request, message.id);
+    return err;
+}
+
+void egress_adopt(struct egress_request *request, uint64_t id)
+{
+    request->id = id;
+    hash_insert(&requests, &request->node, hash_u64(id));
+}
+
+void egress_drop(const struct egress_message *message, int fd)
+{
+    host_close(fd);
+    if (message->flags & EGRESS_KEPT)
+        IGNORE(post(&(struct egress_message){.id = message->id, .type = EGRESS_CLOSE}, -1));
+}
+
+int egress_tell(const struct egress_request *request, struct egress_message message, int fd)
+{
+    message.id = request->id;
+    int err = request->id ? post(&message, fd) : -ENOTCONN;
     if (err < 0)
-        return err;
-    request->id = message.id;
-    hash_insert(&requests, &request->node, hash_u64(request->id));
-    return 0;
+        host_close(fd);
+    return err;
 }
 
 void egress_forget(struct egress_request *request)
@@ -106,26 +126,38 @@ void egress_forget(struct egress_request *request)
 
 void egress_reset(struct egress_request *request, int fd)
 {
-    if (!request->id ||
-        post(&(struct egress_message){.id = request->id, .type = EGRESS_RESET}, fd) < 0)
-        host_close(fd);
+    IGNORE(egress_tell(request, (struct egress_message){.type = EGRESS_RESET}, fd));
     egress_forget(request);
+}
+
+static int read_hello(int fd)
+{
+    AUTO(mem) struct egress_hello *greeting = MEM_NEW(struct egress_hello);
+    if (!greeting)
+        return -ENOMEM;
+    int64_t length = host_receive(fd, greeting, sizeof(*greeting), NULL, NULL, true);
+    if (length != sizeof(*greeting) || greeting->socket_count > EGRESS_SOCKETS_MAX)
+        return length < 0 ? (int)length : -EPROTO;
+    mem_free(hello);
+    hello = TAKE(greeting);
+    return 0;
 }
 
 static void dispatch(const struct egress_message *message, int fd)
 {
-    if (message->type == EGRESS_INBOUND) {
-        if (fd >= 0)
-            tcp_take_inbound(message, fd);
+    if (message->type == EGRESS_INBOUND && fd >= 0) {
+        tcp_take_inbound(message, fd);
         return;
     }
+    if (message->type == EGRESS_NEWS)
+        IGNORE(read_hello(fd));
     hash_for_each_match (request, &requests, hash_u64(message->id), struct egress_request, node) {
         if (request->id == message->id) {
             request->hear(request, message, fd);
             return;
         }
     }
-    host_close(fd);
+    egress_drop(message, fd);
 }
 
 static bool hear_one(void)
@@ -162,13 +194,9 @@ static void channel_ready(UNUSED struct watch *watch, UNUSED uint32_t poll_event
 
 int egress_start(int channel)
 {
-    AUTO(mem) struct egress_hello *greeting = MEM_NEW(struct egress_hello);
-    if (!greeting)
-        return -ENOMEM;
-    int64_t length = host_receive(channel, greeting, sizeof(*greeting), NULL, NULL, true);
-    if (length != sizeof(*greeting) || greeting->socket_count > EGRESS_SOCKETS_MAX)
-        return length < 0 ? (int)length : -EPROTO;
-    hello = TAKE(greeting);
+    int err = read_hello(channel);
+    if (err < 0)
+        return err;
     channel_watch = (struct watch){.fd = channel, .ready = channel_ready};
     await_channel();
     return 0;

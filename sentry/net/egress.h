@@ -22,6 +22,13 @@ const char *egress_socket_path(uint32_t index);
 
 /* Gives the request an id, and sends the message under it. */
 MUST_CHECK int egress_ask(struct egress_request *request, struct egress_message message);
+/* Gives the request the id that egress has picked. */
+void egress_adopt(struct egress_request *request, uint64_t id);
+/* Closes the descriptor, or -1, that came with `message`. */
+void egress_drop(const struct egress_message *message, int fd);
+/* Sends another under its id, and after that closes `fd` unless it is -1, even if it fails. */
+MUST_CHECK int egress_tell(const struct egress_request *request, struct egress_message message,
+                           int fd);
 /* Nothing more is heard for the request. */
 void egress_forget(struct egress_request *request);
 /* The same, but first sends EGRESS_RESET, and after that closes `fd` unless it is -1. */

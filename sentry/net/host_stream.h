@@ -1,9 +1,11 @@
 /* A stream socket whose other end is outside the sandbox, behind a descriptor from egress.
  *
- * 1. A send goes straight to the host, so no byte is lost when the sentry ends.
+ * 1. A send goes straight to the host, or is a chore if the host is sure to take it. So no byte is
+ *    lost when the sentry ends.
  * 2. A large receive goes straight to the guest. Polls, peeks and small receives read ahead into
  *    the socket's ring, and so does the end of the stream, with all that came before it.
- * 3. The connection changes state only in the event loop, or by the guest's own shutdown. */
+ * 3. The connection changes state only in the event loop, in edges_collect, or by the guest's own
+ * shutdown. */
 #pragma once
 
 #include "sentry/net/egress.h"
@@ -23,7 +25,7 @@ MUST_CHECK int host_stream_connect(struct socket *socket, const struct host_stre
                                    struct egress_message request);
 /* The same for a TCP connection that exists. Takes `fd`, even if it fails. */
 MUST_CHECK int host_stream_adopt(struct socket *socket, const struct host_stream_owner *owner,
-                                 int fd);
+                                 const struct egress_message *message, int fd);
 /* Clears `socket->host`, if it is set. With `reset`, the peer sees an error, not an end. */
 void host_stream_close(struct socket *socket, bool reset);
 
@@ -38,6 +40,8 @@ bool host_stream_is_writable(struct socket *socket);
 void host_stream_read_ahead(struct socket *socket, size_t wanted);
 /* With an empty ring: reads some bytes into `data` and returns the count, or else reads ahead. */
 size_t host_stream_read(struct socket *socket, struct guest_io *data);
+/* Waits once, as socket_wait does. A detached stream is waited for even by a nonblocking call. */
+MUST_CHECK int host_stream_await_room(struct socket *socket, struct socket_call *call);
 /* Sends what the host takes now, which may be nothing. */
 MUST_CHECK int64_t host_stream_write(struct socket *socket, struct guest_io *data);
 /* Half-closes it. This may finish it. */

@@ -171,7 +171,7 @@ static int64_t send_to_host(struct socket *socket, struct socket_call *call)
     if (call->rights || (call->flags & LINUX_MSG_OOB))
         return -EOPNOTSUPP;
     return host_stream_may_write(socket) ? host_stream_write(socket, call->data)
-                                         : socket_wait(socket, call, &socket->queue, LINUX_POLLOUT);
+                                         : host_stream_await_room(socket, call);
 }
 
 int64_t stream_send(struct socket *socket, struct socket_call *call, bool cork,

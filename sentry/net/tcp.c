@@ -166,8 +166,8 @@ void tcp_take_inbound(const struct egress_message *message, int fd)
     if (listener && listener->backlog_length <= listener->backlog_max + INBOUND_OVERFLOW_MAX)
         served = served_new(listener, &local, &remote);
     if (!served) {
-        host_close(fd);
-    } else if (host_stream_adopt(served, &host_owner, fd) < 0) {
+        egress_drop(message, fd);
+    } else if (host_stream_adopt(served, &host_owner, message, fd) < 0) {
         socket_destroy(served);
     } else {
         become_connected(served);

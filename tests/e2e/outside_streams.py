@@ -128,6 +128,19 @@ class StreamBehaviour:
         text = "s = dial(); s.sendall(bytes(range(256)) * 40000); os._exit(0)"
         self.assertTrue(self.converse(read_all, text) == bytes(range(256)) * 40000)
 
+    def test_small_sends_arrive_whatever_the_guest_does_next(self):
+        sends = "s = dial(); [s.send(b'\\0%d' % i) for i in range(500)]"
+        expected = b"".join(b"\0%d" % i for i in range(500))
+        for ending in ("os._exit(0)", "s.close()", "s.shutdown(SHUT_WR); s.recv(1)"):
+            self.assertEqual(self.converse(read_all, f"{sends}; {ending}"), expected)
+
+        server = self.bound()
+        port = server.getsockname()[1]
+        result = self.serve_once(server, lambda peer: peer.recv(len(expected), socket.MSG_WAITALL))
+        program = self.program(f"{sends}\nwhile True: pass", port)
+        self.start("-q", "--allow", f"{self.name}:{port}", "python3", "-c", program)
+        self.assertEqual(result(), expected)
+
     def test_download_is_intact_at_any_read_size(self):
         data = os.urandom(8 << 20)
         text = f"""

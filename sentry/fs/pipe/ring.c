@@ -56,6 +56,15 @@ int64_t ring_fill(struct ring *ring, struct guest_io *src, size_t length)
     return count;
 }
 
+void *ring_room(struct ring *ring, size_t *length)
+{
+    if (reserve(ring, ring->length + *length) < 0)
+        return NULL;
+    size_t tail = index_of(ring, ring->length);
+    *length = MIN(*length, ring->capacity - tail);
+    return ring->data + tail;
+}
+
 int64_t ring_peek(const struct ring *ring, size_t offset, struct guest_io *dst, size_t length)
 {
     assert(offset + length <= ring->length);

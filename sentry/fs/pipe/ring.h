@@ -20,6 +20,13 @@ static inline uint64_t ring_end(const struct ring *ring)
 
 /* Appends `length` bytes. Returns the count, which is short at a fault, or -EFAULT or -ENOMEM. */
 MUST_CHECK int64_t ring_fill(struct ring *ring, struct guest_io *src, size_t length);
+/* For filling it in place: room for up to `*length` bytes that lie together, or NULL without
+ * memory. Then say how many were written. */
+MUST_CHECK void *ring_room(struct ring *ring, size_t *length);
+static inline void ring_commit(struct ring *ring, size_t length)
+{
+    ring->length += length;
+}
 /* Copies out `length` bytes from `offset`, and keeps them. Returns the count, or -EFAULT. */
 MUST_CHECK int64_t ring_peek(const struct ring *ring, size_t offset, struct guest_io *dst,
                              size_t length);
