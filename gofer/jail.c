@@ -12,7 +12,7 @@
 #include "base/confine.h"
 #include "base/host.h"
 #include "base/log.h"
-#include "gofer/trees.h"
+#include "gofer/volumes.h"
 
 /* Any directory serves as the mount point of the new root, and this one is known to exist. */
 #define NEW_ROOT "/proc"
@@ -59,6 +59,10 @@ static void enter_new_root(int descriptors)
         root->fd = bind_in_new_root(outside, fd_path((int)i).text, S_ISDIR(root->attr.mode),
                                     tree_at(i)->is_writable);
     }
+    if (*volumes_pool() >= 0) {
+        AUTO(fd) int outside = *volumes_pool();
+        *volumes_pool() = bind_in_new_root(outside, "pool", true, true);
+    }
     AUTO(fd) int inside = bind_in_new_root(descriptors, "fd", true, false);
     need(host_call(SYS_chroot, NEW_ROOT), "change its root");
     need(host_call(SYS_fchdir, inside), "change its directory");
@@ -66,7 +70,7 @@ static void enter_new_root(int descriptors)
 
 static void enter_landlock(void)
 {
-    struct confine_grant grants[GOFER_TREES_MAX];
+    struct confine_grant grants[GOFER_TREES_MAX + 1];
     uint32_t count = 0;
     int needed_abi = 1;
     for (; tree_at(count); count++) {
@@ -75,6 +79,10 @@ static void enter_landlock(void)
         grants[count].access = tree->is_writable ? CONFINE_WRITE : CONFINE_READ;
         if (tree->is_writable)
             needed_abi = LANDLOCK_ABI_RENAMES;
+    }
+    if (*volumes_pool() >= 0) {
+        grants[count++] = (struct confine_grant){*volumes_pool(), CONFINE_WRITE};
+        needed_abi = LANDLOCK_ABI_RENAMES;
     }
     if (confine_landlock_abi() >= needed_abi)
         need(confine_landlock(grants, count, false), "enter its Landlock domain");
@@ -88,9 +96,11 @@ static void open_trees(bool in_namespaces)
     need(host_call(SYS_fchdir, descriptors), "change its directory");
     node_setup();
     trees_open();
+    volumes_open_pool();
     if (has_namespaces)
         enter_new_root(descriptors);
     trees_finish();
+    volumes_finish();
 }
 
 void jail_enter(bool in_namespaces)

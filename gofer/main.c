@@ -26,7 +26,7 @@ static void hear_supervisor(void)
     int meter = -1;
     int64_t length =
         host_receive(GOFER_CONTROL_FD, &notice, sizeof(notice), &meter, &(size_t){1}, true);
-    if (length > 0 && meter >= 0)
+    if (length > 1 && meter >= 0)
         memory_report_to(meter);
     if (length == sizeof(notice))
         sentry_group = notice.process_group;

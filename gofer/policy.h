@@ -36,6 +36,10 @@
 #define GOFER_HIDE_GLOB "hide-glob" /* absolute pattern: the same */
 #define GOFER_PROTECT "protect"     /* path: read-only */
 
+/* The path of a volume's newest generation. Volumes are numbered from 0, and share one pool. */
+#define GOFER_VOLUME "volume"
+#define GOFER_VOLUMES_MAX 33
+
 /* A word without a value, and the first if it is given: user namespaces are known to work. Some
  * hosts let a process into one and then deny it the rest, with no way back, so the gofer does not
  * try by itself. */
@@ -50,7 +54,10 @@
  *
  * A second one may come before the sentry's first request, with a socket. The gofer then sends a
  * byte and each memfd that it makes there, before the sentry gets it. All openings of such a memfd
- * are made by path, since the host's leases overlook the first. */
+ * are made by path, since the host's leases overlook the first.
+ *
+ * A message of one byte brings a descriptor, which the gofer keeps open for the lock that it holds.
+ */
 struct gofer_sentry_notice {
     int32_t process_group;
 };

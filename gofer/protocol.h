@@ -16,6 +16,7 @@
 #define GOFER_MESSAGE_MAX (132 * KIB)
 #define GOFER_CHANNELS_MAX 1024
 #define GOFER_WATCHES_MAX 131072
+#define GOFER_LENT_MAX 131072 /* twice the blobs of a volume that are open for writing */
 #define GOFER_OPEN_MANY_MAX 64
 #define GOFER_SMALL_FILE_MAX (16 * KIB)
 
@@ -69,6 +70,23 @@ enum gofer_op {
     GOFER_WATCH,
     GOFER_UNWATCH, /* ends watch number `offset` */
     GOFER_EVENTS,  /* gives some of the tree's events as data, each a struct inotify_event */
+
+    /* For these, `tree` is a volume; see gofer/volumes.h. */
+    /* Gives a descriptor for reading journal `offset`, the newest being 0. The reply's `offset` is
+     * its length if that is known for good, else -1. */
+    GOFER_JOURNAL_OPEN,
+    /* Cuts the newest journal at `offset` and adds `data`; or with GOFER_DRAFT, its replacement. */
+    GOFER_JOURNAL_WRITE,
+    /* Puts the replacement in place, and gives a descriptor for it. GOFER_UNSET drops it. */
+    GOFER_JOURNAL_REPLACE,
+    GOFER_VOLUME_SYNC, /* the journal and the names of blobs; with GOFER_WHOLE, all data too */
+    /* Moves on to the generation that the supervisor has readied, and gives its journal. */
+    GOFER_VOLUME_SEAL,
+    /* Gives a descriptor for blob `offset`; `mode` is O_RDONLY or O_RDWR. For writing, it is made
+     * if it is missing, or afresh with GOFER_UNSET. If it is sealed, its first `length` bytes are
+     * copied, which gives -EAGAIN without GOFER_WHOLE. The reply's `offset` is 1 for a new file. */
+    GOFER_BLOB_OPEN,
+    GOFER_BLOB_REMOVE, /* `data` holds their numbers, each a uint64_t; sealed ones stay */
     GOFER_OP_COUNT,
 };
 
@@ -83,6 +101,7 @@ enum gofer_request_flag {
     GOFER_SET_ATIME = 1 << 7,
     GOFER_SET_MTIME = 1 << 8,
     GOFER_AND_READ = 1 << 9,
+    GOFER_DRAFT = 1 << 10,
 };
 
 struct gofer_id {

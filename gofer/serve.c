@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "gofer/audit.h"
+#include "gofer/volumes.h"
 
 #define THREAD_STACK_BYTES (256 * KIB)
 
@@ -17,6 +18,7 @@ enum need {
     NEED_NOTHING,
     NEED_DESCRIPTOR, /* one was sent */
     NEED_TREE,       /* `tree` is one */
+    NEED_VOLUME,     /* or a volume */
     NEED_FILE,       /* `node` is a file that the policy shows */
     NEED_WRITABLE,   /* and lets the guest change */
 };
@@ -50,6 +52,13 @@ static const struct {
     [GOFER_WATCH] = {serve_watch, NEED_FILE},
     [GOFER_UNWATCH] = {serve_unwatch, NEED_TREE},
     [GOFER_EVENTS] = {serve_events, NEED_TREE},
+    [GOFER_JOURNAL_OPEN] = {serve_journal_open, NEED_VOLUME},
+    [GOFER_JOURNAL_WRITE] = {serve_journal_write, NEED_VOLUME},
+    [GOFER_JOURNAL_REPLACE] = {serve_journal_replace, NEED_VOLUME},
+    [GOFER_VOLUME_SYNC] = {serve_volume_sync, NEED_VOLUME},
+    [GOFER_VOLUME_SEAL] = {serve_volume_seal, NEED_VOLUME},
+    [GOFER_BLOB_OPEN] = {serve_blob_open, NEED_VOLUME},
+    [GOFER_BLOB_REMOVE] = {serve_blob_remove, NEED_VOLUME},
 };
 
 struct channel {
@@ -171,6 +180,8 @@ static int meet_need(struct call *call, enum need need)
         return call->sent_fd >= 0 ? 0 : -EPROTO;
     case NEED_TREE:
         return tree_at(call->request->tree) ? 0 : -EPROTO;
+    case NEED_VOLUME:
+        return volume_at(call->request->tree) ? 0 : -EPROTO;
     default:
         break;
     }

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "base/log.h"
+#include "gofer/volumes.h"
 
 static struct host_tree *trees[GOFER_TREES_MAX];
 static uint32_t tree_count;
@@ -117,6 +118,8 @@ static struct rule_state parse_rules(void)
             add_rule(&state, RULE_HIDE, pair[1], is_word(pair, GOFER_HIDE_GLOB));
         else if (is_word(pair, GOFER_PROTECT))
             add_rule(&state, RULE_PROTECT, pair[1], false);
+        else if (is_word(pair, GOFER_VOLUME))
+            volumes_add(pair[1]);
         else if (!is_tree(pair) && !(is_tree_pattern(pair) && pair != policy))
             start_failed(-1, "the gofer does not know \"%s\" there", pair[0]);
     }

@@ -7,7 +7,7 @@
 enum mount_kind {
     MOUNT_HOST_READ,  /* a gofer tree, read-only */
     MOUNT_HOST_WRITE, /* a gofer tree, written through */
-    MOUNT_HOST_COW,   /* a gofer tree under an in-memory overlay */
+    MOUNT_HOST_COW,   /* a gofer tree under an overlay */
     MOUNT_TMPFS,
     MOUNT_PROC,
     MOUNT_SYS,
@@ -29,6 +29,8 @@ struct mount_config {
     const char *content;     /* a made file's text, or a made link's target */
     bool read_only;          /* becomes read-only once all entries are applied */
     bool is_project;         /* the user is told if changes to it are dropped */
+    bool is_cache;           /* it is all that its volume holds, wherever it is mounted */
+    uint32_t volume; /* copy-on-write or tmpfs: 1 + the gofer's index of where it is stored, or 0 */
 };
 
 /* Which limits the user gave, rather than leaving them to the default. */

@@ -24,6 +24,7 @@
 #define LAYER_INLINE_MAX (16 * KIB) /* a longer file, or one that was mapped, is a blob */
 #define LAYER_XATTRS_MAX (16 * MIB) /* of one node, together */
 #define LAYER_ITEMS_MAX (1U << 24)  /* nodes, entries and origins together */
+#define LAYER_ID_MAX (UINT64_C(1) << 47)
 
 /* What a lower file was. `ino` is the host's, unless the file is on a mount inside its tree. */
 struct layer_stamp {

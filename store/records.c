@@ -7,7 +7,6 @@
 #include "store/journal.h"
 #include "store/tables.h"
 
-#define ID_MAX (UINT64_C(1) << 47)
 #define LAYERS_MAX 4096
 #define NODE_FLAGS ((LAYER_MADE << 1) - 1)
 #define ENTRY_FLAGS (LAYER_COVERS_LOWER | LAYER_NAME_CHANGED)
@@ -187,7 +186,7 @@ static int apply_layer(struct layer_index *index, struct layer_node *root,
 
 static int apply_record(struct layer_index *index, const struct record *record)
 {
-    if (record->head.id == 0 || record->head.id > ID_MAX)
+    if (record->head.id == 0 || record->head.id > LAYER_ID_MAX)
         return -EUCLEAN;
     if (index->nodes_by_id.count + index->entries_by_name.count + index->origins_by_id.count >=
         LAYER_ITEMS_MAX)

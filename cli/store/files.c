@@ -108,7 +108,10 @@ int files_replace_text(const char *path, const char *text)
 
 int files_lock(const char *path, int mode, int patience_ms)
 {
-    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    /* NFS locks a file exclusively only if it is open for writing. */
+    AUTO(fd) int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
     for (int waited_ms = 0; flock(fd, mode | (patience_ms == WAIT_FOREVER ? 0 : LOCK_NB)) < 0;) {

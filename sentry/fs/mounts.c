@@ -12,11 +12,13 @@
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/host/host.h"
 #include "sentry/fs/overlay/overlay.h"
+#include "sentry/fs/overlay/stored/volumes.h"
 #include "sentry/fs/proc/proc.h"
 #include "sentry/fs/tmp/tmpfs.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/egress.h"
 #include "sentry/net/net.h"
+#include "store/journal.h"
 
 #define MADE_PARENT_MODE 0755U
 #define MADE_MOUNT_POINT_MODE 0644U
@@ -195,12 +197,14 @@ static int graft_file(struct builder *builder, const struct site *site,
     return vfs_graft(&site->dir, site->name, inode, "tmpfs", LINUX_MS_RDONLY);
 }
 
-/* A file, a socket or a symbolic link, in place of whatever had the name. */
+/* A file, a socket or a symbolic link, in place of whatever had the name; but a stored file that the
+ * guest has changed stays. */
 static int make_file(struct builder *builder, const struct mount_config *entry)
 {
     AUTO(site) struct site site = {0};
     int err = site_prepare(builder, entry->path, &site);
-    if (err < 0)
+    if (err < 0 ||
+        (entry->kind != MOUNT_MAKE_SOCKET && volumes_keep(path_inode(&site.dir), site.name)))
         return err;
 
     uint32_t type = entry->kind == MOUNT_MAKE_SYMLINK  ? LINUX_S_IFLNK
@@ -231,7 +235,7 @@ static int new_overlay(struct task *task, const struct mount_config *entry, stru
     AUTO(inode) struct inode *lower = NULL;
     int err = hostfs_new(task, entry->tree, false, &lower);
     if (err == 0)
-        err = overlay_new(lower, root);
+        err = entry->volume ? volumes_mount(task, entry, lower, root) : overlay_new(lower, root);
     if (err < 0 || !entry->is_project)
         return err;
     struct project *project = MEM_NEW(struct project);
@@ -264,6 +268,8 @@ static int new_tree(struct task *task, const struct mount_config *entry, struct 
         *flags |= LINUX_MS_NOSUID;
         return tmpfs_new(MADE_PARENT_MODE, 0, 0, entry->size, root);
     default:
+        if (entry->volume)
+            return volumes_mount(task, entry, NULL, root);
         return tmpfs_new(entry->mode, entry->uid, entry->gid, entry->size, root);
     }
 }
@@ -338,7 +344,12 @@ static int apply(struct builder *builder, const struct mount_config *entry)
     else
         err = mount_tree(builder, entry);
 
-    if (err == -ENOSPC)
+    if (entry->volume && (err == -EUCLEAN || err == -EPROTONOSUPPORT || err == -E2BIG))
+        log_error("cannot open the files that are stored for \"%s\": %s; %s", entry->path,
+                  journal_error_text(err),
+                  entry->is_cache ? "`stockade caches --rm` removes the cache"
+                                  : "roll the sandbox back to a snapshot, or remove it");
+    else if (err == -ENOSPC)
         log_error("cannot set up \"%s\" in the sandbox: %s; raise --disk", entry->path,
                   error_text(err));
     else if (err < 0)
@@ -385,6 +396,7 @@ int mounts_build(struct task *task)
                                                      .gid = config->gid});
     }
     builder_finish(&builder);
+    volumes_built();
     task->cred = own;
     if (err == 0)
         task->fs->umask = config->umask;

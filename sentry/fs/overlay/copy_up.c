@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "sentry/fs/overlay/internal.h"
+#include "sentry/fs/overlay/stored/stored.h"
 #include "sentry/mm/mm.h"
 
 #define COPY_BYTES (64 * KIB)
@@ -30,16 +30,19 @@ static int make_upper(struct task *task, struct overlay_node *node)
 {
     if (node->upper)
         return 0;
-    struct inode *store = overlay_of(node)->store;
     struct new_inode spec = {.mode = LINUX_S_IFREG | 0600, .open_flags = -1};
     AUTO(inode) struct inode *upper = NULL;
-    int err = store->ops->create(task, store, NULL, &spec, &upper);
+    /* A volume needs it anchored first. */
+    int err = overlay_of(node)->volume ? node_own_attr(node) : 0;
+    if (err == 0)
+        err = node_make_upper(task, node, &spec, &upper);
     if (err == 0)
         err = copy_xattrs(task, node->lower, upper);
     if (err == 0)
         err = node_own_attr(node);
     if (err == 0)
         node->upper = TAKE(upper);
+    stored_note_node(node);
     return err;
 }
 
@@ -121,6 +124,7 @@ int copy_up_data(struct task *task, struct overlay_node *node, int64_t limit)
         node->backing = TAKE(upper);
     node->own_data = true;
     node_follow(node);
+    stored_note_node(node);
     if (!list_empty(&node->inode.shared_maps))
         mm_remap_shared(&node->inode);
     return 0;

@@ -1,6 +1,6 @@
 /* Open regular files of an overlay. Opening copies nothing; the first change does. */
 #include "base/alloc.h"
-#include "sentry/fs/overlay/internal.h"
+#include "sentry/fs/overlay/stored/stored.h"
 #include "sentry/fs/tmp/attr.h"
 
 int layer_open(struct task *task, struct inode *inode, bool writable, struct file **out)
@@ -36,6 +36,7 @@ static void note_modified(struct overlay_node *node)
     node_follow(node);
     attr_modified(&node->inode);
     node->changed = true;
+    stored_note_write(node);
 }
 
 static int64_t overlay_read(struct task *task, struct file *file, struct file_io *io)
@@ -101,11 +102,17 @@ static int overlay_map(struct task *task, struct file *file, struct file_mapping
     return 0;
 }
 
+int overlay_sync_names(UNUSED struct task *task, struct file *file, UNUSED bool data_only)
+{
+    struct stored_volume *volume = overlay_of(node_of(file->inode))->volume;
+    return volume ? stored_sync(volume, false) : 0;
+}
+
 static int overlay_sync(struct task *task, struct file *file, bool data_only)
 {
     struct overlay_node *node = node_of(file->inode);
     if (!node->own_data)
-        return 0;
+        return overlay_sync_names(task, file, data_only);
     AUTO(file) struct file *backing = NULL;
     int err = backing_get(task, node, &backing);
     return err < 0 ? err : backing->ops->sync(task, backing, data_only);

@@ -1,5 +1,5 @@
 /* The attributes of overlay inodes, and the host's changes to them. */
-#include "sentry/fs/overlay/internal.h"
+#include "sentry/fs/overlay/stored/stored.h"
 #include "sentry/fs/tmp/attr.h"
 
 static int overlay_refresh(struct task *task, struct inode *inode)
@@ -33,6 +33,7 @@ static int overlay_setattr(struct task *task, struct inode *inode, UNUSED struct
         return err;
     attr_apply(inode, fields, attr);
     node->changed = true;
+    stored_note_node(node);
     return 0;
 }
 
@@ -91,6 +92,7 @@ static int overlay_setxattr(struct task *task, struct inode *inode, const char *
         return err;
     attr_changed(inode);
     node->changed = true;
+    stored_note_node(node);
     return 0;
 }
 

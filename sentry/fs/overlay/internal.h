@@ -1,8 +1,8 @@
 /* What the parts of the overlay share.
  *
  * The upper layer has two parts. The index is the tree of nodes and their `names`, with the
- * attributes of whatever has changed. The store is another filesystem, of which only unnamed inodes
- * are used, through inode_ops and file_ops; they hold data, link targets and extended attributes.
+ * attributes of whatever has changed. The store is another filesystem, a tmpfs or a volume (see
+ * stored/), of which only unnamed inodes are used, through inode_ops and file_ops; they hold data, link targets and extended attributes.
  * So renaming a directory or linking a file touches the index alone.
  *
  * 1. A name in a directory's `names` decides; any other is looked up in `lower`.
@@ -25,7 +25,12 @@ enum {
 
 struct overlay {
     struct filesystem fs;
-    struct inode *store; /* a directory that makes unnamed inodes */
+    /* It has one of these two: a tmpfs directory that makes unnamed inodes, or a place on disk. */
+    struct inode *store;
+    struct stored_volume *volume;
+    struct filesystem *upper_fs;
+    bool copies_moves; /* see detach.c */
+    bool is_touched;   /* with a volume: by this run's guests */
     struct hash_table by_lower;
 };
 
@@ -33,12 +38,13 @@ struct overlay_node {
     struct inode inode;
     struct inode *lower; /* NULL if the guest made it */
     struct inode *upper; /* NULL until needed; it has the extended attributes if it exists */
-    bool own_data;       /* `upper` has the data or the link target too */
+    bool own_data;       /* `upper` has the data or the link target too; `names` has all the names */
     bool own_attr;       /* `attr` no longer follows `lower` */
     bool changed;        /* otherwise than by a change of names */
     bool anchored, in_by_lower, pinned;
     struct linux_timespec lower_mtime; /* as last seen */
     struct hash_node by_lower;
+    struct stored_record *record; /* with a volume, once it is anchored */
 
     /* Until it is anchored: a reference to its directory, and its name there. */
     struct overlay_node *parent;
@@ -80,8 +86,23 @@ static inline bool node_is_shut_but_empty(const struct overlay_node *node, int e
     return err == -EACCES && node->lower && node->lower->attr.size == 0;
 }
 
+/* overlay.c: the root of an overlay on a volume, which has no record yet. `lower` may be NULL. */
+MUST_CHECK struct overlay_node *overlay_new_stored(struct stored_volume *volume,
+                                                   struct filesystem *upper_fs,
+                                                   struct inode *lower);
+
 /* node.c */
 
+/* One with nothing in it. NULL without memory. */
+MUST_CHECK struct overlay_node *node_new(struct overlay *overlay);
+/* An upper inode for the node, which does not take it yet. Blocks. */
+MUST_CHECK int node_make_upper(struct task *task, struct overlay_node *node,
+                               const struct new_inode *spec, struct inode **out);
+/* Makes a new node a file of the guest's own. Blocks. */
+MUST_CHECK int node_give_upper(struct task *task, struct overlay_node *node,
+                               const struct new_inode *spec);
+/* Lets the other names of its lower inode find an anchored node. */
+void node_pin(struct overlay_node *node);
 /* A reference to the node for `lower`, which was just found as `name` in `parent`. */
 MUST_CHECK struct overlay_node *node_for_lower(struct overlay *overlay, struct inode *lower,
                                                struct overlay_node *parent, const char *name);
@@ -112,21 +133,33 @@ MUST_CHECK int copy_up_xattrs(struct task *task, struct overlay_node *node);
 /* Copies the first `limit` bytes at most, and redirects open files and shared mappings. */
 MUST_CHECK int copy_up_data(struct task *task, struct overlay_node *node, int64_t limit);
 
+/* detach.c: call before an anchored node is moved or linked. Blocks. */
+MUST_CHECK int overlay_detach(struct task *task, struct overlay_node *node);
+
 /* file.c */
 
 int overlay_open_file(struct task *task, struct overlay_node *node, uint32_t flags,
                       struct file **out);
+/* file_ops.sync for what has no data of its own. */
+int overlay_sync_names(struct task *task, struct file *file, bool data_only);
 /* Opens an inode of either layer for the overlay's own use. Blocks. */
 MUST_CHECK int layer_open(struct task *task, struct inode *inode, bool writable, struct file **out);
 
 /* listing.c */
 
 int overlay_open_dir(struct overlay_node *dir, uint32_t flags, struct file **out);
+/* Lists it from the start. Blocks. */
+MUST_CHECK int overlay_list(struct task *task, struct overlay_node *dir, struct dir_sink *sink);
 /* 0 or -ENOTEMPTY. Blocks. */
 MUST_CHECK int overlay_check_empty(struct task *task, struct overlay_node *dir);
 
-/* names.c: as in inode_ops. */
+/* names.c */
 
+/* Readies `name` in `dir` for a change, and what it leads to, which is `child` or nothing. Blocks.
+ */
+MUST_CHECK int overlay_prepare(struct task *task, struct inode *dir, const char *name,
+                               struct inode *child);
+/* As in inode_ops: */
 int overlay_lookup(struct task *task, struct inode *dir, struct lookup *lookup);
 int overlay_create(struct task *task, struct inode *dir, const char *name,
                    const struct new_inode *spec, struct inode **out);

@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "sentry/fs/overlay/internal.h"
 #include "sentry/fs/tmp/attr.h"
-#include "sentry/fs/tmp/tmpfs.h"
 
 /* Above every position in a hostfs directory. */
 #define FIRST_INDEX_POSITION (INT64_C(1) << 40)
@@ -66,7 +65,9 @@ static int list_merged(struct task *task, struct overlay_node *node, struct over
         names_list(&node->names, DIR_FIRST_POSITION, position, dir->index_end, sink);
         return 0;
     }
-    int full = position < FIRST_INDEX_POSITION ? list_lower(task, node, dir, position, sink) : 0;
+    /* A listing that began before the directory was detached goes on as it was. */
+    bool has_lower = position < FIRST_INDEX_POSITION && (!node->own_data || dir->lower);
+    int full = has_lower ? list_lower(task, node, dir, position, sink) : 0;
     if (full == 0)
         names_list(&node->names, FIRST_INDEX_POSITION, position, dir->index_end, sink);
     return MIN(full, 0);
@@ -92,7 +93,7 @@ static void overlay_dir_release(struct file *file)
 static const struct file_ops overlay_dir_ops = {
     .seek = file_seek,
     .readdir = overlay_readdir,
-    .sync = tmpfs_sync,
+    .sync = overlay_sync_names,
     .release = overlay_dir_release,
 };
 
@@ -119,12 +120,18 @@ static bool emit_probe(struct dir_sink *sink, UNUSED const char *name, UNUSED ui
     return false;
 }
 
+int overlay_list(struct task *task, struct overlay_node *dir, struct dir_sink *sink)
+{
+    struct overlay_dir listing = {0};
+    int err = list_merged(task, dir, &listing, DIR_FIRST_POSITION, sink);
+    if (listing.lower)
+        file_put(listing.lower);
+    return err;
+}
+
 int overlay_check_empty(struct task *task, struct overlay_node *dir)
 {
     struct probing_sink probe = {.sink.emit = emit_probe};
-    struct overlay_dir listing = {0};
-    int err = list_merged(task, dir, &listing, DIR_FIRST_POSITION, &probe.sink);
-    if (listing.lower)
-        file_put(listing.lower);
+    int err = overlay_list(task, dir, &probe.sink);
     return probe.found ? -ENOTEMPTY : err;
 }

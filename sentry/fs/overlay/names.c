@@ -1,6 +1,6 @@
 /* Looking up and changing names in an overlay. A change first does all that can block or fail, and
  * then swaps inodes between entries in one step. */
-#include "sentry/fs/overlay/internal.h"
+#include "sentry/fs/overlay/stored/stored.h"
 #include "sentry/fs/tmp/attr.h"
 
 static int answer_from(const struct name_entry *entry, struct lookup *lookup)
@@ -14,7 +14,7 @@ int overlay_lookup(struct task *task, struct inode *dir, struct lookup *lookup)
 {
     struct overlay_node *parent = node_of(dir);
     const struct name_entry *entry = names_find(&parent->names, lookup->name);
-    if (entry || !parent->lower || (parent->own_attr && dir->attr.nlink == 0))
+    if (entry || parent->own_data || (parent->own_attr && dir->attr.nlink == 0))
         return answer_from(entry, lookup);
 
     int err = parent->lower->ops->lookup(task, parent->lower, lookup);
@@ -35,8 +35,20 @@ int overlay_lookup(struct task *task, struct inode *dir, struct lookup *lookup)
     return 0;
 }
 
-/* Readies `name` in `dir` for a change, and what it leads to, which is `child` or nothing. */
-static int prepare(struct inode *dir, const char *name, struct inode *child)
+/* `stockade apply` may have given the host a name that the guest made, and that must not show
+ * through when the guest removes it. */
+static void cover_if_applied(struct task *task, struct overlay_node *dir, struct name_entry *entry)
+{
+    if (!overlay_of(dir)->copies_moves || dir->own_data || (entry->flags & ENTRY_COVERS_LOWER))
+        return;
+    struct lookup lookup = {.name = entry->name, .rest = "", .valid_until_ns = DEADLINE_NEVER};
+    if (dir->lower->ops->lookup(task, dir->lower, &lookup) == 0) {
+        entry->flags |= ENTRY_COVERS_LOWER;
+        inode_put(lookup.inode);
+    }
+}
+
+int overlay_prepare(struct task *task, struct inode *dir, const char *name, struct inode *child)
 {
     int err = node_may_change(node_of(dir), name);
     if (err == 0)
@@ -50,11 +62,16 @@ static int prepare(struct inode *dir, const char *name, struct inode *child)
         return err;
 
     struct name_entry *entry = names_find(&node_of(dir)->names, name);
-    if (entry)
+    if (entry) {
+        cover_if_applied(task, node_of(dir), entry);
         return entry->inode == child ? 0 : -ESTALE;
+    }
     /* It is anchored at another name. A directory has only one, so the VFS's cache is behind. */
     if (inode_is_directory(child))
         return -ESTALE;
+    err = stored_cover(node_of(dir), name, node_of(child)->lower);
+    if (err < 0)
+        return err;
     entry = names_add(&node_of(dir)->names, name, child);
     if (!entry)
         return -ENOSPC;
@@ -65,6 +82,8 @@ static int prepare(struct inode *dir, const char *name, struct inode *child)
 static struct name_entry *entry_for(struct inode *dir, const char *name)
 {
     struct name_table *names = &node_of(dir)->names;
+    if (stored_note_name(node_of(dir), name) < 0)
+        return NULL;
     struct name_entry *entry = names_find(names, name);
     return entry ? entry : names_add(names, name, NULL);
 }
@@ -76,6 +95,11 @@ static struct inode *entry_swap(struct inode *dir, struct name_entry *entry, str
     struct inode *old = entry->inode;
     entry->inode = inode;
     entry->flags |= ENTRY_CHANGED;
+    stored_note_node(node_of(dir));
+    if (old)
+        stored_note_node(node_of(old));
+    if (inode)
+        stored_note_node(node_of(inode));
     if (!inode && !(entry->flags & ENTRY_COVERS_LOWER))
         names_remove(&node_of(dir)->names, entry);
     return old;
@@ -97,7 +121,7 @@ int overlay_create(struct task *task, struct inode *dir, const char *name,
                    const struct new_inode *spec, struct inode **out)
 {
     struct overlay_node *node = NULL;
-    int err = name ? prepare(dir, name, NULL) : 0;
+    int err = name ? overlay_prepare(task, dir, name, NULL) : 0;
     if (err == 0)
         err = node_create(task, overlay_of(node_of(dir)), spec, &node);
     if (err < 0)
@@ -112,13 +136,15 @@ int overlay_create(struct task *task, struct inode *dir, const char *name,
     return 0;
 }
 
-int overlay_link(UNUSED struct task *task, struct inode *dir, const char *name, struct inode *inode)
+int overlay_link(struct task *task, struct inode *dir, const char *name, struct inode *inode)
 {
     int err = node_may_change(node_of(inode), NULL);
     if (err == 0)
-        err = prepare(dir, name, NULL);
+        err = overlay_prepare(task, dir, name, NULL);
     if (err == 0)
         err = node_own_attr(node_of(inode));
+    if (err == 0)
+        err = overlay_detach(task, node_of(inode));
     return err < 0 ? err : add_link(dir, name, inode);
 }
 
@@ -129,13 +155,15 @@ static int check_removable(struct task *task, struct inode *victim)
 
 int overlay_remove(struct task *task, struct inode *dir, const char *name, struct inode *victim)
 {
-    int err = prepare(dir, name, victim);
+    int err = overlay_prepare(task, dir, name, victim);
     if (err == 0)
         err = check_removable(task, victim);
     if (err < 0)
         return err;
 
-    struct name_entry *entry = names_find(&node_of(dir)->names, name);
+    struct name_entry *entry = entry_for(dir, name);
+    if (!entry)
+        return -ENOSPC;
     AUTO(inode) UNUSED struct inode *removed = entry_swap(dir, entry, NULL);
     attr_unlinked(dir, victim);
     node_unlinked(node_of(victim));
@@ -147,16 +175,20 @@ int overlay_rename(struct task *task, struct inode *old_dir, const char *old_nam
                    struct inode *replaced, uint32_t flags)
 {
     bool exchange = flags & LINUX_RENAME_EXCHANGE;
-    int err = prepare(old_dir, old_name, moved);
+    int err = overlay_prepare(task, old_dir, old_name, moved);
     if (err == 0)
-        err = prepare(new_dir, new_name, replaced);
+        err = overlay_prepare(task, new_dir, new_name, replaced);
     if (err == 0 && replaced && !exchange)
         err = check_removable(task, replaced);
+    if (err == 0)
+        err = overlay_detach(task, node_of(moved));
+    if (err == 0 && exchange)
+        err = overlay_detach(task, node_of(replaced));
     if (err < 0)
         return err;
 
-    struct name_entry *from = names_find(&node_of(old_dir)->names, old_name);
-    struct name_entry *to = entry_for(new_dir, new_name);
+    struct name_entry *from = entry_for(old_dir, old_name);
+    struct name_entry *to = from ? entry_for(new_dir, new_name) : NULL;
     if (!to)
         return -ENOSPC;
 

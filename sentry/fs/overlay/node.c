@@ -4,13 +4,13 @@
 #include "base/alloc.h"
 #include "platform/platform.h"
 #include "sentry/fs/host/host.h"
-#include "sentry/fs/overlay/internal.h"
+#include "sentry/fs/overlay/stored/stored.h"
 #include "sentry/fs/tmp/attr.h"
 
 /* Above a host's inode numbers in practice, yet exact as a double, which JavaScript needs. */
 #define FIRST_UPPER_INO (UINT64_C(1) << 48)
 
-static struct overlay_node *node_new(struct overlay *overlay)
+struct overlay_node *node_new(struct overlay *overlay)
 {
     struct overlay_node *node = MEM_NEW(struct overlay_node);
     if (node) {
@@ -98,23 +98,36 @@ struct overlay_node *node_for_lower(struct overlay *overlay, struct inode *lower
     return node;
 }
 
+int node_make_upper(struct task *task, struct overlay_node *node, const struct new_inode *spec,
+                    struct inode **out)
+{
+    struct inode *store = overlay_of(node)->store;
+    return store ? store->ops->create(task, store, NULL, spec, out)
+                 : stored_make_upper(node, spec, out);
+}
+
+int node_give_upper(struct task *task, struct overlay_node *node, const struct new_inode *spec)
+{
+    attr_init(&node->inode, spec);
+    node->own_data = node->own_attr = node->anchored = true;
+    int err = node_make_upper(task, node, spec, &node->upper);
+    if (err < 0)
+        return err;
+    node->inode.attr.ino = FIRST_UPPER_INO + node->upper->attr.ino;
+    node_follow(node);
+    return 0;
+}
+
 int node_create(struct task *task, struct overlay *overlay, const struct new_inode *spec,
                 struct overlay_node **out)
 {
-    AUTO(inode) struct inode *upper = NULL;
-    int err = overlay->store->ops->create(task, overlay->store, NULL, spec, &upper);
-    if (err < 0)
-        return err;
     struct overlay_node *node = node_new(overlay);
-    if (!node)
-        return -ENOSPC;
-    attr_init(&node->inode, spec);
-    node->inode.attr.ino = FIRST_UPPER_INO + upper->attr.ino;
-    node->upper = TAKE(upper);
-    node->own_data = node->own_attr = node->anchored = true;
-    node_follow(node);
-    *out = node;
-    return 0;
+    int err = node ? node_give_upper(task, node, spec) : -ENOSPC;
+    if (err == 0)
+        *out = node;
+    else if (node)
+        inode_put(&node->inode);
+    return err;
 }
 
 void node_follow(struct overlay_node *node)
@@ -156,27 +169,37 @@ static int enter_names(struct overlay_node *node)
     return 0;
 }
 
+void node_pin(struct overlay_node *node)
+{
+    if (!node->in_by_lower)
+        hash_insert(&overlay_of(node)->by_lower, &node->by_lower, hash_u64((uintptr_t)node->lower));
+    node->in_by_lower = node->pinned = true;
+    inode_get(&node->inode);
+}
+
 /* Returns the reference that the node had to its directory. */
 static struct overlay_node *settle(struct overlay_node *node)
 {
     node->anchored = true;
     mem_free(TAKE(node->name));
-    if (!inode_is_directory(&node->inode) && node->inode.attr.nlink > 1) {
-        node->pinned = true;
-        inode_get(&node->inode);
-    } else {
+    if (!inode_is_directory(&node->inode) && node->inode.attr.nlink > 1)
+        node_pin(node);
+    else
         leave_by_lower(node);
-    }
     return TAKE(node->parent);
 }
 
 int node_own_attr(struct overlay_node *node)
 {
-    int err = enter_names(node);
+    int err = stored_anchor(node);
+    if (err == 0)
+        err = enter_names(node);
     if (err < 0)
         return err;
-    if (!node->own_attr)
+    if (!node->own_attr) {
         platform_paths_changed(); /* It is no longer settled. */
+        stored_note_node(node);
+    }
     node->own_attr = true;
     for (struct overlay_node *dir = node->anchored ? NULL : settle(node), *next; dir; dir = next) {
         next = dir->anchored ? NULL : settle(dir);
@@ -200,6 +223,7 @@ void node_release(struct inode *inode)
 {
     struct overlay_node *node = node_of(inode);
     leave_by_lower(node);
+    stored_release(node);
     names_clear(&node->names);
     if (node->upper)
         inode_put(node->upper);
