@@ -41,6 +41,7 @@ static struct {
     uint64_t share_bytes, shareable_bytes, faults;
     bool is_known;
 } last_exact;
+static uint64_t walk_bytes;
 
 void memory_meter_forget(struct member *member)
 {
@@ -172,7 +173,7 @@ uint64_t memory_meter_bound(struct census *census, bool has_huge_pages)
 {
     struct reading reading = {0};
     take_reading(census, &reading);
-    uint64_t bytes = reading.shareable_bytes;
+    uint64_t bytes = walk_bytes = reading.shareable_bytes;
     if (last_exact.is_known && bytes > last_exact.share_bytes) {
         uint64_t faults = count_faults(census);
         uint64_t grown = (MAX(faults, last_exact.faults) - last_exact.faults) * PAGE_BYTES;
@@ -181,6 +182,11 @@ uint64_t memory_meter_bound(struct census *census, bool has_huge_pages)
         bytes = MIN(bytes, last_exact.share_bytes + grown);
     }
     return bytes + reading.other_bytes;
+}
+
+uint64_t memory_meter_walk_bytes(void)
+{
+    return walk_bytes;
 }
 
 uint64_t memory_meter_exact(struct census *census)

@@ -74,26 +74,23 @@ static uint64_t note_exact(uint64_t bytes)
     return usage.memory_bytes = exact_bytes = bytes;
 }
 
-/* With the sandbox stopped, so that it gains nothing by making this slow. Processes that were
- * already ending can still skew one reading. */
+/* Processes that were already ending can skew one reading, even of a stopped sandbox. */
 static uint64_t judge_memory(void)
 {
-    static uint64_t was_over;
-    hold_still(true);
-    uint64_t bytes = memory_meter_exact(count());
-    if (bytes > orders.memory_bytes) {
+    static uint64_t first_excess;
+    uint64_t limit = orders.memory_bytes, bytes = memory_meter_exact(count());
+    if (bytes > limit) {
         uint64_t again = memory_meter_exact(count());
         bytes = MIN(bytes, again);
     }
-    note_exact(bytes);
-    if (bytes > orders.memory_bytes)
-        limits_end_for_memory();
+    if (note_exact(bytes) <= limit)
+        return bytes;
+    limits_end_for_memory();
     /* A sandbox that is ending may have time to write its files, but not to go on growing. */
-    if (was_over && bytes > was_over + orders.memory_bytes / OVERSHOOT_SHARE)
+    if (!first_excess)
+        first_excess = bytes;
+    else if (bytes > first_excess + limit / OVERSHOOT_SHARE)
         kill(-sandbox_get()->sentry, SIGKILL);
-    if (!was_over && bytes > orders.memory_bytes)
-        was_over = bytes;
-    hold_still(is_throttled);
     return bytes;
 }
 
@@ -105,19 +102,32 @@ static int64_t fill_ns(uint64_t used_bytes)
     return (int64_t)MIN(us, INT32_MAX) * NS_PER_US;
 }
 
+/* Where a reading could outlast the headroom, the sandbox is stopped for it. So it gains nothing by
+ * making readings slow. */
 static void check_memory(struct census *census)
 {
+    static int64_t cost_ns;
     uint64_t limit = orders.memory_bytes, peak = usage.peak_memory_bytes;
+    bool is_still = limit && cost_ns * cores > memory_due_ns - memory_read_ns;
+    if (is_still)
+        hold_still(true);
+    int64_t start_ns = host_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     uint64_t bytes = memory_meter_bound(census, orders.has_huge_pages);
-    uint64_t step = limit / REMEASURE_SHARE;
-    bool may_be_over = limit && bytes > MAX(limit, MIN(exact_bytes, limit) + step);
+    cost_ns = host_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+
+    bool may_be_over =
+        limit && bytes > MAX(limit, MIN(exact_bytes, limit) + limit / REMEASURE_SHARE);
     bool may_be_peak = orders.tracks_peak && bytes > peak + peak / REMEASURE_SHARE;
-    if (may_be_over || (may_be_peak && limit && bytes > limit / 2)) {
+    if (may_be_over || (may_be_peak && limit && memory_meter_walk_bytes() > limit / 2)) {
+        is_still = true;
+        hold_still(true);
         bytes = judge_memory();
     } else if (may_be_peak) {
         uint64_t exact = memory_meter_exact(census);
         bytes = note_exact(MIN(bytes, exact));
     }
+    if (is_still)
+        hold_still(is_throttled);
     memory_read_ns = usage.cpu_ns;
     memory_due_ns = usage.cpu_ns + fill_ns(bytes);
 }

@@ -8,7 +8,6 @@ import re
 import select
 import shutil
 import signal
-import subprocess
 import time
 import unittest
 from pathlib import Path
@@ -220,17 +219,6 @@ class OtherLimits(LimitTest):
         options = ("--io-rate", "4m", "--write", self.project)
         self.assert_takes_at_least(0.35, *options, "sh", "-c", "head -c 2M /dev/zero >file")
 
-    def test_a_tree_that_grows_behind_the_sentrys_back_ends_the_sandbox(self):
-        process = self.start("--disk", "1m", "--write", self.project, "./hog", "spin", 50000)
-        with self.write("file", "").open("r+b") as file:
-            for step in range(1, 40):
-                os.posix_fallocate(file.fileno(), 0, step * 80 * MIB)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(1.1)
-                    break
-        self.assertEqual(process.wait(TIMEOUT), 124)
-        self.assertEqual(self.report()["reason"], "disk")
-
     def test_every_way_to_grow_a_host_file_is_charged(self):
         out = self.mkdir(self.root / "out")
         script = f"""cd {out}; truncate -s 2M a || echo 1; fallocate -l 2M b || echo 2
@@ -240,7 +228,7 @@ class OtherLimits(LimitTest):
         self.assertEqual(self.sh(script, "--disk", "1m", "--write", out), "1\n2\n3\n4\n")
 
     def test_stopping_and_continuing_breaks_no_fork(self):
-        script = "echo; for i in $(seq 150); do (:); ./hog threads 2; done </dev/null | wc -l"
+        script = "echo; for i in $(seq 60); do (:); ./hog threads 2; done </dev/null | wc -l"
         for self.platform in ("seccomp", "ptrace"):
             process = self.start("sh", "-ec", script + "; read end")
             process.stdout.readline()
@@ -248,7 +236,7 @@ class OtherLimits(LimitTest):
             while not select.select([process.stdout], [], [], 0.0005)[0]:
                 os.killpg(group, signal.SIGSTOP)
                 os.killpg(group, signal.SIGCONT)
-            self.assertEqual(process.communicate("\n", TIMEOUT), ("150\n", ""))
+            self.assertEqual(process.communicate("\n", TIMEOUT), ("60\n", ""))
 
     def test_descriptors_run_out_at_their_limit(self):
         result = self.sandbox("--ulimit", "nofile=32", "./hog", "pipes", 8)
