@@ -18,6 +18,7 @@ endforeach()
 
 target_link_libraries(unit-host_filters PRIVATE egress_filters egress_rules)
 target_link_libraries(unit-sites PRIVATE Zydis)
+target_link_libraries(unit-review_inputs PRIVATE crypto)
 add_dependencies(unit-egress_protocol stockade-egress)
 
 # Programs that end-to-end tests run.

@@ -106,22 +106,36 @@ static void protect(const struct plan *plan, const char *directory, const char *
     }
 }
 
-static void protect_git_directory(const struct plan *plan, const char *git, const char *own,
+/* Protects `path`, but for the directory `spared` if that lies in it. */
+static void protect_around(const struct plan *plan, const char *path, const char *spared,
+                           struct strings *gofer_words)
+{
+    if (!spared || !path_within(spared, path)) {
+        protect(plan, "/", path, gofer_words);
+    } else if (strcmp(spared, path) != 0) {
+        struct strings entries = directory_paths(path);
+        for (size_t i = 0; i < entries.count; i++)
+            protect_around(plan, entries.items[i], spared, gofer_words);
+    }
+}
+
+static bool holds_git_directories(const char *name)
+{
+    return strcmp(name, "worktrees") == 0 || strcmp(name, "modules") == 0;
+}
+
+/* The project may be a worktree or a submodule of that repository. */
+static void protect_git_directory(const struct plan *plan, const char *git,
                                   struct strings *gofer_words)
 {
+    struct repository project =
+        plan->work_tree ? repository_at(plan->work_tree) : (struct repository){0};
+    const char *spared = project.own;
     for (size_t i = 0; i < host_run_count; i++) {
-        if (host_runs[i].place != IN_GIT_DIRECTORY)
-            continue;
         const char *path = path_absolute(git, host_runs[i].path);
-        if (!path_within(own, path)) {
-            protect(plan, git, host_runs[i].path, gofer_words);
-            continue;
-        }
-        struct strings others = directory_paths(path);
-        for (size_t j = 0; j < others.count; j++) {
-            if (!path_within(own, others.items[j]))
-                protect(plan, "/", others.items[j], gofer_words);
-        }
+        if (host_runs[i].place == IN_GIT_DIRECTORY)
+            protect_around(plan, path, holds_git_directories(host_runs[i].path) ? spared : NULL,
+                           gofer_words);
     }
 }
 
@@ -153,9 +167,9 @@ static void protect_work_tree(struct plan *plan, const char *top, struct strings
     struct repository repository = repository_at(top);
     if (!repository.own)
         return;
-    protect_git_directory(plan, repository.own, repository.own, gofer_words);
+    protect_git_directory(plan, repository.own, gofer_words);
     if (strcmp(repository.own, repository.common) != 0)
-        protect_git_directory(plan, repository.common, repository.own, gofer_words);
+        protect_git_directory(plan, repository.common, gofer_words);
     struct strings settings = repository_settings(&repository);
     for (size_t i = 0; i < settings.count; i++)
         protect(plan, "/", settings.items[i], gofer_words);

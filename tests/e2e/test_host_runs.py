@@ -1,20 +1,14 @@
 """The files that the host later executes, and linked git worktrees."""
 
-from harness import SandboxTest, needs
-
-IDENTITY = "[user]\n\tname = T\n\temail = t@example.org\n"
+from reviewing import ReviewTest
 
 
-@needs("git")
-class RepositoryTest(SandboxTest):
+class RepositoryTest(ReviewTest):
     def setUp(self):
         super().setUp()
-        self.write(self.home / ".gitconfig", IDENTITY)
         self.write("file", "one\n")
-        self.host("git init -q -b main; git add .; git commit -qm first")
-
-    def host(self, script):
-        return self.succeed(self.native("bash", "-ec", script))
+        self.commit_all()
+        self.mkdir(".git/hooks")
 
     def allowed(self, changes, *options):
         script = "".join(f"if ({change}) 2>&-; then echo '{change}'; fi\n" for change in changes)

@@ -1,0 +1,108 @@
+"""What the tests of diff, apply and cp share."""
+
+import json
+import os
+import stat
+
+from harness import SandboxTest, needs, stockade
+
+IDENTITY = "[user]\n\tname = T\n\temail = t@example.org\n"
+
+# A project, and edits to it, with every kind of file and change.
+START = r"""
+    mkdir -p src/deep docs old/inner becomes-file empty
+    seq 40 >src/numbers; echo moved >src/before; echo tool >tool; echo gone >docs/gone
+    echo a >old/a; echo b >old/inner/b; echo in >becomes-file/in; echo was >becomes-directory
+    printf 'no end' >unfinished; printf 'ends\n' >finished; printf 'a\r\nb\r\n' >dos
+    printf '\0\1\2old' >binary; echo same >same; echo plain >becomes-link; : >was-empty
+    ln -s src/numbers link; ln -s tool becomes-plain; ln -s docs linked-directory
+    echo odd >$'odd\nname'; echo space >'a space'
+"""
+EDITS = r"""
+    sed -i 's/^7$/seven/; 33d' src/numbers; mv src/before src/deep/after; chmod +x tool
+    rm -r docs becomes-file empty becomes-directory was-empty; mv old new
+    echo file >becomes-file; mkdir becomes-directory fresh; echo in >becomes-directory/in
+    printf ' still' >>unfinished; printf ends >finished; printf 'c\r\n' >>dos
+    printf '\0\1\2new' >binary; seq 30000 | gzip -n >large.gz; : >nothing
+    echo same >same; ln -sf tool link; ln -sf same becomes-link; ln -s /no/where dangling
+    rm becomes-plain linked-directory; echo plain >becomes-plain
+    mkdir linked-directory; echo real >linked-directory/real
+    mv $'odd\nname' $'odd\tname "\\'; echo more >>'a space'; echo x >$'\xff\xfe'; echo y >é
+    echo z >-dash; echo escape >$'\e[2J'; ln src/numbers hard; echo private >private
+"""
+
+
+def tree(top, for_git=False):
+    """{path: (mode, content)} without .git; `for_git`, only what a patch can say."""
+    found = {}
+    for directory, directories, files in os.walk(top):
+        directories[:] = [name for name in directories if name != ".git"]
+        for name in {*directories, *files} - {".git"}:
+            path = os.path.join(directory, name)
+            mode, content = os.lstat(path).st_mode, None
+            if stat.S_ISLNK(mode):
+                content = os.readlink(path)
+            elif stat.S_ISREG(mode):
+                with open(path, "rb") as file:
+                    content = file.read()
+            if not for_git or content is not None:
+                found[os.path.relpath(path, top)] = (mode & ~0o677 if for_git else mode, content)
+    return found
+
+
+@needs("git")
+class ReviewTest(SandboxTest):
+    """Its sandbox is named "box"."""
+
+    def setUp(self):
+        super().setUp()
+        self.env["STOCKADE_HOME"] = str(self.root / "state")
+        self.write(self.home / ".gitconfig", IDENTITY)
+
+    def cli(self, *arguments, **overrides):
+        return self.native(stockade(), *arguments, **overrides)
+
+    def ok(self, *arguments, **overrides):
+        return self.succeed(self.cli(*arguments, **overrides))
+
+    def host(self, script, **overrides):
+        return self.succeed(self.native("bash", "-ec", script, **overrides))
+
+    def commit_all(self):
+        self.host("git init -q -b main --template=; git add .; git commit -qm first")
+
+    def boot(self, *options, name="box"):
+        self.addCleanup(self.cli, "stop", name)
+        self.ok("start", *options, name)
+
+    def guest(self, script, name="box"):
+        return self.ok("exec", name, "bash", "-ec", script)
+
+    def leave(self, script, *options, name="box"):
+        """Leaves a stopped sandbox in which the script has run."""
+        return self.sh(script, "--name", name, *options)
+
+    def expected(self, *scripts):
+        """The tree that the scripts make natively."""
+        top = self.mkdir(self.root / f"expected-{len(os.listdir(self.root))}")
+        self.host("\n".join(scripts), cwd=top)
+        return top
+
+    def diff(self, *paths):
+        return self.ok("diff", "box", *paths).splitlines()
+
+    def changes(self):
+        return {item["path"]: item for item in json.loads(self.ok("diff", "--json", "box"))["changes"]}
+
+    def apply(self, *arguments):
+        """Applies, checks that nothing is left, and returns the messages."""
+        result = self.cli("apply", "box", *arguments)
+        self.succeed(result)
+        self.assertEqual(self.diff(*(word for word in arguments if word != "--force")), [])
+        return result.stderr
+
+    def assert_patch_gives(self, start, expected):
+        copy = self.expected(start)
+        patch = self.ok("diff", "--patch", "box", text=False)
+        self.succeed(self.native("git", "apply", input=patch, text=False, cwd=copy))
+        self.assertEqual(tree(copy, for_git=True), tree(expected, for_git=True))
