@@ -53,7 +53,7 @@ struct platform_info {
 };
 const struct platform_info *platform_info(void);
 
-/* Whether to wait for calls without spinning, as CPU time is scarce. May come before the start. */
+/* Whether to spin only briefly between calls, as CPU time is scarce. May come before the start. */
 void platform_save_cpu(bool saves);
 
 struct platform_thread;

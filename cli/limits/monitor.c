@@ -132,11 +132,16 @@ static void check_memory(struct census *census)
     memory_due_ns = usage.cpu_ns + fill_ns(bytes);
 }
 
+static int64_t share_burst_ns(void)
+{
+    return SHARE_PERIOD_NS * (int64_t)orders.milli_cpus / MILLI;
+}
+
 /* Returns the time until the next look that the CPU share needs. */
 static int64_t keep_share(void)
 {
     int64_t now_ns = host_monotonic_ns(), milli = (int64_t)orders.milli_cpus;
-    int64_t burst_ns = SHARE_PERIOD_NS * milli / MILLI;
+    int64_t burst_ns = share_burst_ns();
     int64_t earned_ns = MIN(now_ns - share.at_ns, DEBT_NS_MAX) * milli / MILLI;
     share.balance_ns = MIN(share.balance_ns + earned_ns - (usage.cpu_ns - share.cpu_ns), burst_ns);
     share.at_ns = now_ns;
@@ -264,7 +269,7 @@ void monitor_order(const struct monitor_orders *new_orders)
     cores = host_cpu_count();
     if (orders.milli_cpus >= (uint64_t)cores * MILLI)
         orders.milli_cpus = 0;
-    share.balance_ns = 0;
+    share.balance_ns = share_burst_ns();
     share.at_ns = host_monotonic_ns();
     share.cpu_ns = memory_read_ns = usage.cpu_ns;
     memory_due_ns = usage.cpu_ns + fill_ns(usage.memory_bytes);
@@ -272,7 +277,9 @@ void monitor_order(const struct monitor_orders *new_orders)
     is_running = true;
     if (orders.disk_bytes)
         check_trees();
-    int64_t wait_ns = orders.milli_cpus ? 0 : time_to_next_look(0);
+    int64_t wait_ns = time_to_next_look(0);
+    if (orders.milli_cpus)
+        wait_ns = MIN(wait_ns, share.balance_ns / cores);
     deadline_set(&next_look, (uint64_t)MAX(wait_ns, INTERVAL_NS_MIN));
 }
 

@@ -23,7 +23,8 @@
 /* How long a worker waits for the next call before it sleeps. */
 #define SPIN_IDLE_TICKS (1000 * CPU_TICKS_PER_US)
 #define YIELD_IDLE_TICKS (300 * CPU_TICKS_PER_US)
-#define SAVING_IDLE_TICKS (20 * CPU_TICKS_PER_US)
+/* Where CPU time is scarce, it waits about as long as sleeping and waking would cost. */
+#define SAVING_IDLE_TICKS (12 * CPU_TICKS_PER_US)
 /* A spinner offers its core to others this often. */
 #define SPIN_SLICE_TICKS (12 * CPU_TICKS_PER_US)
 /* This many calls in a row, each this soon after the last, are worth a spare core. */
@@ -236,10 +237,15 @@ static void dismiss_blocked(void)
     }
 }
 
+static uint64_t patience(uint64_t ticks)
+{
+    return platform.saves_cpu ? SAVING_IDLE_TICKS : ticks;
+}
+
 static bool core_is_spare(struct worker *worker)
 {
     return worker->busy_threads == 0 && busy_threads < platform.info.cpu_count &&
-           !is_crowded(worker) && !platform.saves_cpu;
+           !is_crowded(worker);
 }
 
 static void recruit_spinner(const struct worker *self)
@@ -265,7 +271,7 @@ static bool serve(struct worker *self, uint64_t idle_ticks)
         long_work_ended = end;
     dismiss_blocked();
     bool wants_help = self->busy_threads && busy_threads < platform.info.cpu_count &&
-                      idle_ticks < STREAK_GAP_TICKS && !platform.doorbell->spinner;
+                      idle_ticks < patience(STREAK_GAP_TICKS) && !platform.doorbell->spinner;
     self->streak = wants_help ? self->streak + 1 : 0;
     if (self->streak % (8 * STREAK_CALLS) == STREAK_CALLS)
         recruit_spinner(self);
@@ -319,13 +325,12 @@ static void await_bell(struct worker *self)
     uint64_t since = cpu_ticks();
     for (unsigned quick_yields = 0; !bell_rung();) {
         uint64_t idle_ticks = cpu_ticks() - since;
-        if (idle_ticks < SPIN_IDLE_TICKS && core_is_spare(self) && claim_spinner(self)) {
+        if (idle_ticks < patience(SPIN_IDLE_TICKS) && core_is_spare(self) && claim_spinner(self)) {
             spin_slice(self);
             continue;
         }
         resign_spinner(self);
-        uint64_t patience = platform.saves_cpu ? SAVING_IDLE_TICKS : YIELD_IDLE_TICKS;
-        if (idle_ticks < patience && !is_crowded(self)) {
+        if (idle_ticks < patience(YIELD_IDLE_TICKS) && !is_crowded(self)) {
             host_call(SYS_sched_yield);
             uint64_t now = cpu_ticks();
             quick_yields = now - since - idle_ticks < VACANT_YIELD_TICKS ? quick_yields + 1 : 0;
