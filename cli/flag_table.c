@@ -23,7 +23,7 @@ const struct flag flags[] = {
      .traits = REPEATS | HOST_PATH},
     {"tmpfs", WORKS, SANDBOX, "PATH[:size=N]",
      "an empty scratch directory, such as /work:size=512m", FORM(tmpfs), .traits = REPEATS},
-    {"cache", PLANNED, SANDBOX, "NAME:PATH[:cow]",
+    {"cache", WORKS, SANDBOX, "NAME:PATH[:cow]",
      "a directory that Stockade keeps between runs; with cow, this run's changes to it are dropped",
      FORM(cache), .traits = REPEATS},
     {"hide", WORKS, SANDBOX, "PATTERN",

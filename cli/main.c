@@ -8,6 +8,7 @@
 #include "cli/named/named.h"
 #include "cli/review/review.h"
 #include "cli/sandbox.h"
+#include "cli/store/store.h"
 
 int command_run(const char *const *words)
 {
@@ -58,6 +59,11 @@ static const struct {
     {"apply", command_apply},
 
     /* Snapshots */
+    {"snapshot", command_snapshot},
+    {"snapshots", command_snapshots},
+    {"rollback", command_rollback},
+    {"clone", command_clone},
+    {"caches", command_caches},
 
     /* The rest */
     {"policy", command_policy},

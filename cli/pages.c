@@ -92,12 +92,18 @@ const struct page pages[] = {
      "New commits come too; a repository's hooks and configuration never do. Files that the host "
      "would later execute are pointed out. After an interruption, run it again.",
      .switches = {{"force", "overwrite files that changed on the host meanwhile"}}},
-    {"snapshot", "NAME TAG", "Keep a sandbox's files as they are now",
-     .examples = "stockade snapshot box ready\n"},
+    {"snapshot", "[--rm] NAME TAG", "Keep a sandbox's files as they are now",
+     .examples = "stockade snapshot box ready\nstockade snapshot --rm box ready\n",
+     .switches = {{"rm", "remove the snapshot instead"}}},
+    {"snapshots", "[--json] NAME", "List a sandbox's snapshots",
+     .examples = "stockade snapshots box\n", .switches = {JSON_SWITCH}},
     {"rollback", "NAME TAG", "Put a sandbox's files back as they were at a snapshot",
      .examples = "stockade rollback box ready\n"},
     {"clone", "NAME[@TAG] NEW", "Make a new sandbox with the files of another",
      .examples = "stockade clone box@ready second\n"},
+    {"caches", "[--json | --rm NAME]", "List the directories that --cache has kept, or remove one",
+     .examples = "stockade caches\nstockade caches --rm pip\n",
+     .switches = {JSON_SWITCH, {"rm", "remove the cache NAME"}}},
     {"policy", "[OPTIONS]", "Print the policy file that these options give",
      "stockade policy --profile workspace --hide .env >team.json\n"
      "stockade run --policy team.json make\n"

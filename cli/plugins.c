@@ -2,11 +2,12 @@
 #include "cli/audit/audit.h"
 #include "cli/limits/limits.h"
 #include "cli/sandbox.h"
+#include "cli/store/store.h"
 
 #define ADDED_MAX 8
 
 static const struct plugin *const standard[] = {
-    /* the store */
+    &store_plugin,
 
     &limits_plugin,
 

@@ -40,6 +40,7 @@ enum control_kind {
     /* New limits: `value` processes; the limit_flags in `facts`; and in `words` memory, disk,
      * thousandths of CPUs and the I/O rate. */
     CONTROL_LIMITS,
+    CONTROL_STORE, /* write the stored files, and seal them if `value`; words[0] comes back */
     /* To the supervisor: */
     CONTROL_READY,    /* the tree is built */
     CONTROL_LOADED,   /* its program is loaded, in process `value` */
@@ -47,6 +48,7 @@ enum control_kind {
     CONTROL_STOPPED,  /* its first process has stopped */
     CONTROL_EXITED,   /* with the wait status `value`, and `usage` */
     CONTROL_LISTED,   /* the answer to CONTROL_LIST; words[0] is 1 if the list is whole */
+    CONTROL_STORED,   /* the answer, with the errno `value`; words[0] is 0 for the last write */
     CONTROL_FINISHED, /* with `facts`; after CONTROL_FINISH, or the end of the main command */
 };
 

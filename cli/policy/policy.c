@@ -46,6 +46,16 @@ static void add_user_mount(struct plan *plan, const struct mount_option *option)
         plan_add_link(plan, path_absolute("/", path_from_here(option->host)), host);
 }
 
+/* The store turns it from a tmpfs into the cache. */
+static void add_cache(struct plan *plan, const struct cache_option *cache)
+{
+    add_user_mount(plan, &(struct mount_option){
+                             .flag = "--cache", .kind = MOUNT_TMPFS, .guest = cache->guest});
+    struct place *place = &plan->places[plan->place_count - 1];
+    place->mount.mode = 0755;
+    plan_give_to_guest(plan, place);
+}
+
 static bool lies_in_gap(const struct plan *plan, const char *path)
 {
     return plan_holder(plan, path_parent(path))->mount.kind == MOUNT_TMPFS;
@@ -179,6 +189,8 @@ void policy_make(const struct options *options, struct policy *policy)
                                                      .host = plan.project});
     for (size_t i = 0; i < options->mount_count; i++)
         add_user_mount(&plan, &options->mounts[i]);
+    for (size_t i = 0; i < options->cache_count; i++)
+        add_cache(&plan, &options->caches[i]);
     plan_git_directory(&plan);
     plan_sockets(&plan);
     plan_hide(&plan, &policy->gofer_words);

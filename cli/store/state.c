@@ -22,19 +22,25 @@ static const char *absolute_variable(const char *name)
     return value && value[0] == '/' ? value : NULL;
 }
 
+struct strings state_paths(void)
+{
+    struct strings paths = {0};
+    const char *given = getenv("STOCKADE_HOME");
+    if (given && *given)
+        strings_add(&paths, path_absolute("/", path_from_here(given)));
+    if (absolute_variable("XDG_STATE_HOME"))
+        strings_add_once(&paths, path_absolute(absolute_variable("XDG_STATE_HOME"), "stockade"));
+    if (absolute_variable("HOME"))
+        strings_add_once(&paths, path_absolute(absolute_variable("HOME"), ".local/state/stockade"));
+    return paths;
+}
+
 const char *state_path(void)
 {
-    static const char *path;
-    const char *given = getenv("STOCKADE_HOME");
-    if (path)
-        return path;
-    if (given && *given)
-        path = path_absolute("/", path_from_here(given));
-    else if (absolute_variable("XDG_STATE_HOME"))
-        path = path_absolute(absolute_variable("XDG_STATE_HOME"), "stockade");
-    else if (absolute_variable("HOME"))
-        path = path_absolute(absolute_variable("HOME"), ".local/state/stockade");
-    return path;
+    static struct strings paths;
+    if (paths.count == 0)
+        paths = state_paths();
+    return paths.count > 0 ? paths.items[0] : NULL;
 }
 
 static void check_format(const char *path)

@@ -9,7 +9,9 @@
 /* $STOCKADE_HOME, else $XDG_STATE_HOME/stockade, else ~/.local/state/stockade. It need not exist.
  * NULL if the environment names no home. Looks at no file. */
 const char *state_path(void);
-/* The same, made if need be, and known to have a format that this version can use. */
+/* All three of those that the environment names, which no guest may see. */
+struct strings state_paths(void);
+/* state_path, made if need be, and known to have a format that this version can use. */
 const char *state_open(void);
 
 /* The directory of a sandbox. Others may keep files of their own in it: they go with the sandbox,

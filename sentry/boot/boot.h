@@ -37,7 +37,8 @@ struct task;
 void init_start(uint32_t facts);
 /* Gives the task its `fs`, at the root, once the tree is built. Blocks. */
 MUST_CHECK int init_enter_tree(struct task *task);
-/* Has the sandbox finish. Unless `patience_ms` is negative, the guest's processes are ended first. */
+/* Has the sandbox finish. Unless `patience_ms` is negative, the guest's processes are ended first.
+ */
 void init_finish(int32_t patience_ms);
 /* Sends `signal` to each process of a command, or of all commands if `id` is 0. Returns whether
  * there was one that had not ended. Signal 0 only asks. */
@@ -52,6 +53,10 @@ void command_obey(const struct control_message *message);
 
 /* program.c: finds and executes the command's program, as execvp does. Blocks. */
 MUST_CHECK int program_execute(struct task *task, const struct command_config *config);
+
+/* store.c: serves CONTROL_STORE; and writes the stored files for the last time, which blocks. */
+void store_obey(const struct control_message *message);
+void store_finish(void);
 
 /* processes.c: serves CONTROL_LIST, and takes the descriptor. */
 void processes_list(int memfd, int32_t tag);

@@ -91,6 +91,9 @@ static void obey(const struct control_message *message, const int *fds, size_t f
     case CONTROL_LIMITS:
         change_limits(message);
         break;
+    case CONTROL_STORE:
+        store_obey(message);
+        break;
     case CONTROL_FINISH:
         init_finish(message->value);
         break;

@@ -1,4 +1,5 @@
-/* The life of the built-in process: it builds the guest's tree, sleeps, and finishes the sandbox. */
+/* The life of the built-in process: it builds the guest's tree, sleeps, and finishes the sandbox.
+ */
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -86,6 +87,7 @@ static _Noreturn void finish(UNUSED struct task *task)
 {
     if (finish_patience_ms >= 0)
         end_processes(finish_patience_ms * NS_PER_MS);
+    store_finish();
     uint32_t facts = run_facts | (mounts_project_changed() ? FACT_PROJECT_CHANGED : 0);
     control_tell(&(struct control_message){.kind = CONTROL_FINISHED, .facts = facts});
     if (facts & FACT_PID_NAMESPACE)

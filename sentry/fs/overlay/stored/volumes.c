@@ -10,6 +10,9 @@ _Static_assert((int)ENTRY_COVERS_LOWER == LAYER_COVERS_LOWER &&
                    (int)ENTRY_CHANGED == LAYER_NAME_CHANGED,
                "entries' flags are stored as they are");
 
+/* The supervisor does not wait long for the end. */
+#define LAST_COMPACTION_BYTES_MAX (128 * MIB)
+
 static struct stored_volume *volumes[GOFER_VOLUMES_MAX];
 
 static int volume_usage(UNUSED struct filesystem *fs, struct fs_usage *usage)
@@ -104,8 +107,8 @@ int volumes_mount(struct task *task, const struct mount_config *mount, struct in
     int err = open_volume(mount->volume - 1);
     if (err < 0)
         return err;
-    struct overlay_node *node = overlay_new_stored(volumes[mount->volume - 1],
-                                                   &volumes[mount->volume - 1]->fs, lower);
+    struct overlay_node *node =
+        overlay_new_stored(volumes[mount->volume - 1], &volumes[mount->volume - 1]->fs, lower);
     if (!node)
         return -ENOMEM;
     overlay_of(node)->copies_moves = mount->is_project;
@@ -154,7 +157,7 @@ int volumes_finish(void)
         first = first < 0 ? first : err;
     }
     for (size_t i = 0; first == 0 && i < ARRAY_SIZE(volumes); i++) {
-        if (volumes[i])
+        if (volumes[i] && volumes[i]->live_bytes < LAST_COMPACTION_BYTES_MAX)
             volume_tidy(volumes[i]);
     }
     return first;
