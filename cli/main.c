@@ -57,6 +57,7 @@ static const struct {
     /* Review */
     {"diff", command_diff},
     {"apply", command_apply},
+    {"cp", command_cp},
 
     /* Snapshots */
     {"snapshot", command_snapshot},

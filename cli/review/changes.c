@@ -173,7 +173,7 @@ static size_t add_change(struct walk *walk, const struct change *change)
 /* Any git directory but the project's own is one change, which is withheld. */
 static void visit_git_directory(struct walk *walk, struct change *change)
 {
-    const struct source *source = &walk->review->source;
+    const struct review_source *source = &walk->review->source;
     const char *path = path_absolute(source->project.path, change->path);
     if (source->repository.own && strcmp(path, source->repository.common) == 0 &&
         S_ISDIR(change->guest.mode))
@@ -280,7 +280,7 @@ static void visit(struct walk *walk, struct level *level, const char *name,
     if (strcasecmp(name, TEMPORARY_NAME) == 0)
         return;
 
-    const struct source *source = &walk->review->source;
+    const struct review_source *source = &walk->review->source;
     const char *path = path_absolute(source->project.path, change.path);
     struct level inner = {.origin = source_origin(level->origin, name)};
     bool is_known = ledger_find(&walk->review->ledger, change.path);

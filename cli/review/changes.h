@@ -31,7 +31,7 @@ struct changes {
 };
 
 struct review {
-    struct source source;
+    struct review_source source;
     struct ledger ledger;
     struct changes files;
     /* commits.c: */

@@ -95,7 +95,7 @@ static const char *check_ref(struct change *ref)
 
 static void find_settings(struct review *review)
 {
-    const struct source *source = &review->source;
+    const struct review_source *source = &review->source;
     const struct guest_node **nodes = NULL;
     size_t count = 0;
     for (size_t i = 0; i < host_run_count; i++) {
@@ -119,7 +119,7 @@ static void find_settings(struct review *review)
 
 void commits_find(struct review *review, const struct strings *paths)
 {
-    const struct source *source = &review->source;
+    const struct review_source *source = &review->source;
     if (!source->git_common.node || !paths_cover(paths, ".git"))
         return;
     find_settings(review);
@@ -212,7 +212,7 @@ void commits_prepare(struct review *review)
              problem);
 }
 
-static const char *write_ref(const struct source *source, const struct change *ref)
+static const char *write_ref(const struct review_source *source, const struct change *ref)
 {
     const char *name = ref_name(ref);
     struct version now = version_of_ref(ref_on_host(&table, name));

@@ -80,7 +80,7 @@ static const char *update_tree(struct update *update, const char *path, const gi
 
 const char *index_prepare(struct objects *objects, const git_oid *old, const git_oid *new)
 {
-    const struct source *source = objects->source;
+    const struct review_source *source = objects->source;
     struct stat status = {0};
     AUTO(fd) int fd = host_open_file(source->git_own.fd, "index", &status);
     int err = fd == -ENOENT ? 0 : scratch_put(source, "index", fd, status.st_size);
@@ -102,7 +102,7 @@ const char *index_prepare(struct objects *objects, const git_oid *old, const git
     return problem || git_index_write(index) == 0 ? problem : git_problem();
 }
 
-int index_write(const struct source *source)
+int index_write(const struct review_source *source)
 {
     AUTO(buffer) struct buffer bytes = {0};
     int err = host_read(source->own_fd, SCRATCH_NAME "/index", INDEX_BYTES_MAX, &bytes);

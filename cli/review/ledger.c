@@ -61,7 +61,7 @@ int ledger_parse(const char *bytes, size_t length, struct ledger *ledger)
     return 0;
 }
 
-void ledger_load(const struct source *source, struct ledger *ledger)
+void ledger_load(const struct review_source *source, struct ledger *ledger)
 {
     struct buffer bytes = {0};
     int err = host_read(source->own_fd, LEDGER_NAME, LEDGER_BYTES_MAX, &bytes);
@@ -73,7 +73,7 @@ void ledger_load(const struct source *source, struct ledger *ledger)
              source->own_directory, error_text(err));
 }
 
-void ledger_save(const struct source *source, const struct ledger *ledger)
+void ledger_save(const struct review_source *source, const struct ledger *ledger)
 {
     AUTO(buffer) struct buffer bytes = {0};
     buffer_puts(&bytes, LEDGER_MAGIC);

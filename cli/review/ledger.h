@@ -38,5 +38,5 @@ void ledger_note(struct ledger *ledger, const char *path, const struct version *
                  const struct version *pending);
 
 /* These end the process if they fail. */
-void ledger_load(const struct source *source, struct ledger *ledger);
-void ledger_save(const struct source *source, const struct ledger *ledger);
+void ledger_load(const struct review_source *source, struct ledger *ledger);
+void ledger_save(const struct review_source *source, const struct ledger *ledger);

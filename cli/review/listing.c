@@ -1,7 +1,8 @@
-/* `diff` and `diff --json`. All that they print is ASCII, whatever the guest named its files. */
+/* `diff` and `diff --json`. */
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/audit/json.h"
 #include "cli/review/changes.h"
 
 #define JSON_VERSION 1
@@ -122,93 +123,64 @@ void print_listing(const struct review *review)
         printf(".git: %s\n", text_join(&parts, "; "));
 }
 
-/* Takes one character. A byte that is not UTF-8 becomes a lone surrogate, as in Python. */
-static uint32_t take_character(const unsigned char **cursor)
+static void add_text(struct json *json, const char *key, const char *text)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *at = *cursor;
-    unsigned length = *at < 0xc0 || *at >= 0xf8 ? 1 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
-    uint32_t code = *at & 0x7fU >> length;
-    unsigned taken = 1;
-    for (; taken < length && (at[taken] & 0xc0) == 0x80; taken++)
-        code = code << 6 | (at[taken] & 0x3fU);
-    bool is_valid = length > 1 && taken == length && code >= least[length] && code <= 0x10ffff &&
-                    (code < 0xd800 || code > 0xdfff);
-    *cursor += is_valid ? length : 1;
-    return is_valid ? code : *at < 0x80 ? *at : 0xdc00U + *at;
+    (text ? json_string : json_word)(json, key, text);
 }
 
-/* Prints `before`, and the text as a string or null. */
-static void print_json_text(const char *before, const char *text)
+static void add_mode(struct json *json, const char *key, uint32_t mode)
 {
-    printf("%s%s", before, text ? "\"" : "null");
-    for (const unsigned char *at = (const unsigned char *)text; at && *at;) {
-        uint32_t code = take_character(&at);
-        if (code > 0xffff)
-            printf("\\u%04x\\u%04x", 0xd800 + ((code - 0x10000) >> 10), 0xdc00 + (code & 0x3ff));
-        else
-            printf(code < ' ' || code > '~' || code == '"' || code == '\\' ? "\\u%04x" : "%c",
-                   code);
-    }
-    printf("%s", text ? "\"" : "");
+    json_word(json, key, mode ? text_format("%06o", mode) : NULL);
 }
 
-static const char *json_mode(uint32_t mode)
+static void add_file(struct json *json, const struct change *change)
 {
-    return mode ? text_format("%06o", mode) : NULL;
+    add_text(json, "path", change->path);
+    json_word(json, "change", kind_of(change));
+    json_word(json, "type", type_of(change->guest.mode ? change->guest.mode : change->host.mode));
+    add_text(json, "from", change->twin ? change->twin->path : NULL);
+    add_mode(json, "old_mode", old_mode(change));
+    add_mode(json, "new_mode", change->guest.mode);
+    add_text(json, "target", change->target);
+    json_word(json, "used_by", change->runner);
+    json_word(json, "withheld", change->withheld);
 }
 
-static const char *json_truth(bool truth)
+static void add_ref(struct json *json, const struct change *ref)
 {
-    return truth ? "true" : "false";
+    add_text(json, "name", ref->path + strlen(REF_PATH_PREFIX));
+    add_text(json, "old", ref->old_target);
+    add_text(json, "new", ref->target);
 }
 
-static void print_json_change(const struct change *change)
+static void add_changes(struct json *json, const char *key, const struct changes *changes,
+                        void (*add)(struct json *, const struct change *))
 {
-    print_json_text("{\"path\": ", change->path);
-    print_json_text(", \"change\": ", kind_of(change));
-    print_json_text(", \"type\": ",
-                    type_of(change->guest.mode ? change->guest.mode : change->host.mode));
-    print_json_text(", \"from\": ", change->twin ? change->twin->path : NULL);
-    print_json_text(", \"old_mode\": ", json_mode(old_mode(change)));
-    print_json_text(", \"new_mode\": ", json_mode(change->guest.mode));
-    print_json_text(", \"target\": ", change->target);
-    print_json_text(", \"used_by\": ", change->runner);
-    print_json_text(", \"withheld\": ", change->withheld);
-    printf(", \"conflict\": %s}", json_truth(conflicts(change)));
-}
-
-static void print_json_ref(const struct change *ref)
-{
-    print_json_text("{\"name\": ", ref->path + strlen(REF_PATH_PREFIX));
-    print_json_text(", \"old\": ", ref->old_target);
-    print_json_text(", \"new\": ", ref->target);
-    printf(", \"conflict\": %s}", json_truth(ref->conflicts));
-}
-
-static void print_json_array(const struct changes *changes, void (*print)(const struct change *))
-{
-    size_t count = 0;
-    putchar('[');
+    json_open(json, key, '[');
     for (size_t i = 0; i < changes->count; i++) {
         if (!is_listed(&changes->items[i]))
             continue;
-        printf("%s\n    ", count++ ? "," : "");
-        print(&changes->items[i]);
+        json_open(json, NULL, '{');
+        add(json, &changes->items[i]);
+        json_boolean(json, "conflict", conflicts(&changes->items[i]));
+        json_close(json, '}');
     }
-    printf("%s]", count ? "\n  " : "");
+    json_close(json, ']');
 }
 
 void print_json_listing(const struct review *review)
 {
-    printf("{\n  \"version\": %d", JSON_VERSION);
-    print_json_text(",\n  \"project\": ", review->source.project.path);
-    printf(",\n  \"changes\": ");
-    print_json_array(&review->files, print_json_change);
-    printf(",\n  \"git\": {\"new_commits\": %zu, \"settings_changed\": %s", review->commit_count,
-           json_truth(review->git_settings.is_selected));
-    print_json_text(", \"withheld\": ", review->commits_withheld);
-    printf(", \"refs\": ");
-    print_json_array(&review->refs, print_json_ref);
-    printf("}\n}\n");
+    AUTO(json) struct json json = {0};
+    json_open(&json, NULL, '{');
+    json_number(&json, "version", JSON_VERSION);
+    add_text(&json, "project", review->source.project.path);
+    add_changes(&json, "changes", &review->files, add_file);
+    json_open(&json, "git", '{');
+    json_number(&json, "new_commits", (int64_t)review->commit_count);
+    add_changes(&json, "refs", &review->refs, add_ref);
+    json_boolean(&json, "settings_changed", review->git_settings.is_selected);
+    add_text(&json, "withheld", review->commits_withheld);
+    json_close(&json, '}');
+    json_close(&json, '}');
+    puts(text_of(&json.text));
 }

@@ -51,7 +51,7 @@ static void parse(char **words, struct request *request)
 }
 
 /* Relative to the project. From outside it, relative paths start at its top. */
-static struct strings resolve_paths(const struct source *source, const struct strings *typed)
+static struct strings resolve_paths(const struct review_source *source, const struct strings *typed)
 {
     const char *top = source->project.path;
     const char *here = getcwd(NULL, 0);
@@ -75,7 +75,7 @@ static struct strings resolve_paths(const struct source *source, const struct st
     return paths;
 }
 
-static void confine(const struct source *source, bool is_apply)
+static void confine(const struct review_source *source, bool is_apply)
 {
     struct rlimit memory;
     if (getrlimit(RLIMIT_DATA, &memory) == 0 && memory.rlim_cur > MEMORY_BYTES_MAX)

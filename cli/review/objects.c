@@ -26,12 +26,12 @@ const char *git_problem(void)
     return text_format("%s", error ? error->message : "libgit2 gave no reason");
 }
 
-const char *scratch_path(const struct source *source, const char *path)
+const char *scratch_path(const struct review_source *source, const char *path)
 {
     return text_format("%s/" SCRATCH_NAME "/%s", source->own_directory, path);
 }
 
-int scratch_put(const struct source *source, const char *path, int fd, uint64_t size)
+int scratch_put(const struct review_source *source, const char *path, int fd, uint64_t size)
 {
     struct content content = {.mode = S_IFREG | 0600, .fd = fd, .size = size};
     return fd < 0 ? fd : host_write(source->own_fd, path_join(SCRATCH_NAME, path), 0700, &content);
@@ -43,7 +43,7 @@ static int remove_entry(const char *path, UNUSED const struct stat *status, UNUS
     return remove(path);
 }
 
-void scratch_remove(const struct source *source)
+void scratch_remove(const struct review_source *source)
 {
     nftw(scratch_path(source, ""), remove_entry, SCRATCH_DEPTH_MAX, FTW_DEPTH | FTW_PHYS);
 }
@@ -74,7 +74,7 @@ static bool is_object_file(const char *directory, const struct guest_node *file)
            strlen(file->name) == GIT_OID_HEXSZ - 2;
 }
 
-static int copy_to_scratch(const struct source *source)
+static int copy_to_scratch(const struct review_source *source)
 {
     AUTO(fd) int made = host_open_parent(source->own_fd, SCRATCH_NAME "/objects/pack/any", 0700);
     const struct guest_node *top = node_child(source->git_common.node, "objects");
@@ -97,7 +97,7 @@ static int copy_to_scratch(const struct source *source)
     return MIN(made, 0);
 }
 
-const char *objects_open(const struct source *source, struct objects *objects)
+const char *objects_open(const struct review_source *source, struct objects *objects)
 {
     objects->source = source;
     int err = copy_to_scratch(source);

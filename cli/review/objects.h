@@ -15,7 +15,7 @@
 DEFINE_AUTO(tree, git_tree, git_tree_free)
 
 struct objects {
-    const struct source *source;
+    const struct review_source *source;
     git_odb *host, *both;
     git_repository *repository; /* `both`, with no configuration and no refs */
     struct hash_table seen;
@@ -24,7 +24,7 @@ struct objects {
 };
 
 /* These return NULL, or what is wrong. */
-MUST_CHECK const char *objects_open(const struct source *source, struct objects *objects);
+MUST_CHECK const char *objects_open(const struct review_source *source, struct objects *objects);
 /* Adds all that `tip` needs to `missing`. */
 MUST_CHECK const char *objects_want(struct objects *objects, const git_oid *tip);
 MUST_CHECK const char *objects_write(struct objects *objects);
@@ -32,14 +32,15 @@ MUST_CHECK const char *objects_write(struct objects *objects);
  * be NULL. The guest's own index is never read. The result waits in scratch for index_write. */
 MUST_CHECK const char *index_prepare(struct objects *objects, const git_oid *old,
                                      const git_oid *new);
-MUST_CHECK int index_write(const struct source *source);
+MUST_CHECK int index_write(const struct review_source *source);
 
 /* What libgit2 last complained of. */
 const char *git_problem(void);
 /* Copies `size` bytes of `fd` to the relative `path` in scratch. */
-MUST_CHECK int scratch_put(const struct source *source, const char *path, int fd, uint64_t size);
-const char *scratch_path(const struct source *source, const char *path);
-void scratch_remove(const struct source *source);
+MUST_CHECK int scratch_put(const struct review_source *source, const char *path, int fd,
+                           uint64_t size);
+const char *scratch_path(const struct review_source *source, const char *path);
+void scratch_remove(const struct review_source *source);
 /* A file for the git directory, as readable as the user's umask allows. */
 MUST_CHECK int git_file_write(const struct side *git, const char *path, const void *bytes,
                               size_t length, bool is_durable);

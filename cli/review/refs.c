@@ -55,7 +55,7 @@ struct strings packed_refs_parse(const char *text)
     return sorted(refs);
 }
 
-void refs_open(const struct source *source, struct ref_table *table)
+void refs_open(const struct review_source *source, struct ref_table *table)
 {
     const char *host = read_on_host(&source->git_common, "packed-refs");
     table->source = source;
@@ -94,7 +94,7 @@ struct strings refs_touched(const struct ref_table *table)
     return unique;
 }
 
-const struct side *ref_side(const struct source *source, const char *name)
+const struct side *ref_side(const struct review_source *source, const char *name)
 {
     return strcmp(name, "HEAD") == 0 ? &source->git_own : &source->git_common;
 }

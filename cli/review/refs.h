@@ -7,17 +7,17 @@
 #define REFS_MAX 100000
 
 struct ref_table {
-    const struct source *source;
+    const struct review_source *source;
     struct strings host_packed, guest_packed; /* "NAME VALUE", sorted */
 };
 
 /* The branches and tags in the text of a packed-refs file, as for a ref_table. */
 struct strings packed_refs_parse(const char *text);
-void refs_open(const struct source *source, struct ref_table *table);
+void refs_open(const struct review_source *source, struct ref_table *table);
 /* Every branch and tag that the guest may have changed, and last HEAD. */
 struct strings refs_touched(const struct ref_table *table);
 /* The git directory that keeps `name`. */
-const struct side *ref_side(const struct source *source, const char *name);
+const struct side *ref_side(const struct review_source *source, const char *name);
 /* The first line of a ref, such as an object's name or "ref: refs/heads/main"; NULL if there is
  * none. It is not checked. */
 const char *ref_on_host(const struct ref_table *table, const char *name);

@@ -4,3 +4,5 @@
 /* These two execute stockade-review, whose libraries the static `stockade` should not carry. */
 int command_diff(const char *const *words);
 int command_apply(const char *const *words);
+
+int command_cp(const char *const *words);

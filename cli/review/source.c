@@ -9,7 +9,7 @@
 
 #include "base/host.h"
 #include "cli/audit/path_rules.h"
-#include "cli/policy/policy.h"
+#include "cli/named/named.h"
 #include "cli/review/nodes.h"
 #include "cli/store/files.h"
 #include "cli/store/state.h"
@@ -142,12 +142,9 @@ static struct side open_below(const struct side *outer, const char *path)
 static const char *make_policy(const char *name)
 {
     static struct options stored, options;
-    const char *text = state_read(name, STATE_SETTINGS);
-    const char *problem = text ? options_load(text, strlen(text), &stored) : error_text(errno);
-    if (problem)
-        FAIL("cannot read the settings of sandbox \"%s\": %s", name, problem);
-    static const char *const no_command[] = {NULL};
-    options = (struct options){.command = no_command,
+    if (!named_load(name, &stored))
+        return NULL;
+    options = (struct options){.command = stored.command,
                                .project = stored.project,
                                .hidden = stored.hidden,
                                .no_project = stored.no_project,
@@ -177,7 +174,7 @@ static const char *project_mount(const char *path)
     return found;
 }
 
-static void open_repository(struct source *source)
+static void open_repository(struct review_source *source)
 {
     static struct guest_node top;
     struct repository repository = repository_at(source->project.path);
@@ -192,7 +189,7 @@ static void open_repository(struct source *source)
     source->git_own = open_below(&source->git_common, repository.own);
 }
 
-void source_open(const char *name, struct source *source)
+void source_open(const char *name, struct review_source *source)
 {
     static struct guest_node top;
     state_require(name);

@@ -26,7 +26,7 @@ struct side {
     const struct layer_origin *origin; /* what the host had where the guest changed it; or NULL */
 };
 
-struct source {
+struct review_source {
     struct side project;
     struct repository repository; /* `own` is NULL unless it is genuine */
     struct side git_own, git_common;
@@ -35,7 +35,7 @@ struct source {
 };
 
 /* Ends the process if there is no such sandbox, or it keeps no project. */
-void source_open(const char *name, struct source *source);
+void source_open(const char *name, struct review_source *source);
 /* A descriptor at the start of a file's data or a link's target; or a negative errno. */
 MUST_CHECK int source_open_data(const struct guest_node *node);
 /* The origin at a relative path below `top`; NULL if either is missing. */
