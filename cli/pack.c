@@ -124,6 +124,7 @@ int command_pack(const struct command_config *config)
     begin(&packer, config, sizeof(*config));
     follow_list(&packer, COMMAND_FIELD(argv), config->argv);
     follow_list(&packer, COMMAND_FIELD(envp), config->envp);
+    follow_text(&packer, COMMAND_FIELD(program), config->program);
     follow_text(&packer, COMMAND_FIELD(cwd), config->cwd);
     follow(&packer, COMMAND_FIELD(groups), config->groups,
            config->group_count * sizeof(*config->groups));

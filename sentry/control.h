@@ -131,6 +131,7 @@ struct capability_sets {
 
 struct command_config {
     const char *const *argv, *const *envp; /* NULL-terminated */
+    const char *program;                   /* NULL for argv[0] */
     const char *cwd;
     uint32_t uid, gid, umask;
     const uint32_t *groups;

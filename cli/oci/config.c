@@ -47,12 +47,6 @@ struct oci_pairs parse_pairs(const struct field *object, const char *key)
     return pairs;
 }
 
-static const char *optional_text(const struct field *object, const char *key)
-{
-    const char *text = field_text(object, key);
-    return text && *text ? text : NULL;
-}
-
 static void parse_hooks(const struct field *list, struct oci_hooks *hooks)
 {
     for (size_t i = 0; i < field_count(list); i++) {
@@ -72,7 +66,7 @@ static void parse_hooks(const struct field *list, struct oci_hooks *hooks)
 static void parse_namespace(const struct field *item, struct oci_config *config)
 {
     const char *type = field_needed_text(item, "type");
-    const char *path = optional_text(item, "path") ? field_absolute_path(item, "path") : NULL;
+    const char *path = field_optional_text(item, "path") ? field_absolute_path(item, "path") : NULL;
     int kind = name_index(namespace_names, OCI_NS_KINDS, type);
     if (strcmp(type, "time") == 0 && !path)
         return; /* With no offsets, a new one shows the same clocks. */
@@ -170,7 +164,7 @@ static void check_unsupported(const struct field *section)
     static const char *const propagations[] = {"shared",  "slave",  "private",  "unbindable",
                                                "rshared", "rslave", "rprivate", "runbindable"};
     struct field field = field_get(section, "rootfsPropagation");
-    const char *propagation = optional_text(&field, NULL);
+    const char *propagation = field_optional_text(&field, NULL);
     if (propagation && name_index(propagations, ARRAY_SIZE(propagations), propagation) < 0)
         field_fail(&field, "\"%s\" is not a kind of propagation", propagation);
 
@@ -198,7 +192,7 @@ static void parse_linux(const struct field *section, struct oci_config *config)
     parse_sysctls(section, config);
     config->masked_paths = parse_paths(section, "maskedPaths");
     config->read_only_paths = parse_paths(section, "readonlyPaths");
-    config->cgroups_path = optional_text(section, "cgroupsPath");
+    config->cgroups_path = field_optional_text(section, "cgroupsPath");
     config->seccomp = field_get(section, "seccomp").json;
     struct field resources = field_get(section, "resources");
     parse_resources(&resources, &config->resources);
@@ -209,7 +203,7 @@ static const char *parse_uts_name(const struct field *top, const char *key,
                                   const struct oci_config *config)
 {
     struct field field = field_get(top, key);
-    const char *name = optional_text(&field, NULL);
+    const char *name = field_optional_text(&field, NULL);
     if (name && strlen(name) > HOSTNAME_BYTES_MAX)
         field_fail(&field, "it has more than %d bytes", HOSTNAME_BYTES_MAX);
     if (name && !config->namespaces[OCI_NS_UTS].is_listed)

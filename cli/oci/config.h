@@ -2,8 +2,9 @@
  * time that one of these exists. Nothing here has looked at a file. */
 #pragma once
 
-#include "abi/resource.h"
+#include "cli/limits/cgroup.h"
 #include "cli/text.h"
+#include "sentry/control.h"
 
 #define OCI_VERSION "1.1.0"
 #define OCI_MOUNTS_MAX 1024
@@ -11,23 +12,18 @@
 
 struct json_object;
 
-/* Masks with a bit for each capability number. */
-struct oci_capabilities {
-    uint64_t bounding, effective, permitted, inheritable, ambient;
-};
-
 struct oci_process {
     struct strings args, env;
     const char *cwd;
     uint32_t uid, gid, umask;
     uint32_t *groups;
     size_t group_count;
-    struct oci_capabilities capabilities;
+    struct capability_sets capabilities;
     struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS];
     uint32_t given_rlimits; /* a bit for each; the others are the runtime's own */
     int32_t oom_score_adj;
     uint16_t rows, columns; /* 0 if not given */
-    bool has_oom_score_adj, no_new_privileges, terminal;
+    bool has_capabilities, has_oom_score_adj, no_new_privileges, terminal;
 };
 
 enum oci_mount_type {
@@ -107,12 +103,8 @@ struct oci_pairs {
     size_t count;
 };
 
-/* In cgroup v1's terms. 0 is "not given", and -1 is "no limit". */
 struct oci_resources {
-    int64_t memory, memory_reservation, memory_and_swap;
-    int64_t cpu_shares, cpu_quota_us, cpu_period_us, cpu_burst_us;
-    int64_t pids, io_weight;
-    const char *cpus, *memory_nodes;
+    struct cgroup_resources common;
     /* Further files of the cgroup, and a line to write to each. */
     struct oci_pairs v1_files, v2_files;
     bool needs_v2; /* because of "unified" */

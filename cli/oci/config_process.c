@@ -70,10 +70,10 @@ static uint64_t parse_capability_set(const struct field *sets, const char *key)
     return mask;
 }
 
-static struct oci_capabilities parse_capabilities(const struct field *process)
+static struct capability_sets parse_capabilities(const struct field *process)
 {
     struct field field = field_get(process, "capabilities");
-    struct oci_capabilities sets = {
+    struct capability_sets sets = {
         .bounding = parse_capability_set(&field, "bounding"),
         .effective = parse_capability_set(&field, "effective"),
         .permitted = parse_capability_set(&field, "permitted"),
@@ -161,6 +161,7 @@ void parse_process(const struct field *field, struct oci_process *process)
     process->has_oom_score_adj = field_has(field, "oomScoreAdj");
     process->oom_score_adj =
         (int32_t)field_integer(field, "oomScoreAdj", -OOM_SCORE_ADJ_MAX, OOM_SCORE_ADJ_MAX);
+    process->has_capabilities = field_has(field, "capabilities");
     process->capabilities = parse_capabilities(field);
     parse_user(field, process);
     parse_rlimits(field, process);

@@ -26,10 +26,11 @@ static void add_number(struct oci_pairs *files, const char *file, int64_t value)
 
 static void parse_memory(const struct field *memory, struct oci_resources *resources)
 {
-    resources->memory = parse_limit(memory, "limit");
-    resources->memory_reservation = parse_limit(memory, "reservation");
-    resources->memory_and_swap = parse_limit(memory, "swap");
-    if (resources->memory_and_swap > 0 && resources->memory_and_swap < resources->memory)
+    resources->common.memory_bytes = parse_limit(memory, "limit");
+    resources->common.memory_reservation_bytes = parse_limit(memory, "reservation");
+    resources->common.memory_and_swap_bytes = parse_limit(memory, "swap");
+    if (resources->common.memory_and_swap_bytes > 0 &&
+        resources->common.memory_and_swap_bytes < resources->common.memory_bytes)
         field_fail(memory, "\"swap\" counts memory too, so it must be at least \"limit\"");
 
     /* Engines write "not set" as the largest number. */
@@ -46,12 +47,13 @@ static void parse_memory(const struct field *memory, struct oci_resources *resou
 
 static void parse_cpu(const struct field *cpu, struct oci_resources *resources)
 {
-    resources->cpu_shares = parse_amount(cpu, "shares");
-    resources->cpu_quota_us = parse_limit(cpu, "quota");
-    resources->cpu_period_us = parse_amount(cpu, "period");
-    resources->cpu_burst_us = parse_amount(cpu, "burst");
-    resources->cpus = field_text(cpu, "cpus");
-    resources->memory_nodes = field_text(cpu, "mems");
+    resources->common.cpu_shares = parse_amount(cpu, "shares");
+    resources->common.cpu_quota_us = parse_limit(cpu, "quota");
+    resources->common.cpu_period_us = parse_amount(cpu, "period");
+    add_number(&resources->v1_files, "cpu.cfs_burst_us", parse_amount(cpu, "burst"));
+    add_number(&resources->v2_files, "cpu.max.burst", parse_amount(cpu, "burst"));
+    resources->common.cpuset_cpus = field_optional_text(cpu, "cpus");
+    resources->common.cpuset_mems = field_optional_text(cpu, "mems");
     add_number(&resources->v1_files, "cpu.idle", field_integer(cpu, "idle", 0, 1));
     add_number(&resources->v2_files, "cpu.idle", field_integer(cpu, "idle", 0, 1));
     field_refuse(cpu, "realtimeRuntime", "a guest gets no real-time scheduling from the host");
@@ -69,7 +71,7 @@ static void parse_block_io(const struct field *io, struct oci_resources *resourc
         {"throttleReadIOPSDevice", "rate", "blkio.throttle.read_iops_device", "io.max", "riops="},
         {"throttleWriteIOPSDevice", "rate", "blkio.throttle.write_iops_device", "io.max", "wiops="},
     };
-    resources->io_weight = field_integer(io, "weight", 0, IO_WEIGHT_MAX);
+    resources->common.blkio_weight = field_integer(io, "weight", 0, IO_WEIGHT_MAX);
     field_refuse(io, "leafWeight", "Linux has dropped it");
     for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
         struct field list = field_get(io, kinds[kind].list);
@@ -113,7 +115,7 @@ void parse_resources(const struct field *field, struct oci_resources *resources)
     struct field io = field_get(field, "blockIO");
     parse_block_io(&io, resources);
     struct field pids = field_get(field, "pids");
-    resources->pids = MAX(field_integer(&pids, "limit", INT64_MIN, INT64_MAX), -1);
+    resources->common.pids = MAX(field_integer(&pids, "limit", INT64_MIN, INT64_MAX), -1);
     struct field network = field_get(field, "network");
     field_refuse(&network, "classID", "match the container's cgroup or interface instead");
     field_refuse(&network, "priorities", "match the container's cgroup or interface instead");

@@ -121,6 +121,12 @@ const char *field_text(const struct field *object, const char *key)
     return text;
 }
 
+const char *field_optional_text(const struct field *object, const char *key)
+{
+    const char *text = field_text(object, key);
+    return text && *text ? text : NULL;
+}
+
 const char *field_needed_text(const struct field *object, const char *key)
 {
     struct field field = field_get(object, key);

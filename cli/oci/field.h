@@ -34,6 +34,8 @@ bool field_flag(const struct field *object, const char *key);
 int64_t field_integer(const struct field *object, const char *key, int64_t least, int64_t most);
 uint64_t field_unsigned(const struct field *object, const char *key, uint64_t most);
 struct strings field_texts(const struct field *object, const char *key);
+/* NULL for an empty one too. */
+const char *field_optional_text(const struct field *object, const char *key);
 /* These two fail if it is absent or empty, and then give "". */
 const char *field_needed_text(const struct field *object, const char *key);
 const char *field_absolute_path(const struct field *object, const char *key);

@@ -63,7 +63,7 @@ int program_execute(struct task *task, const struct command_config *config)
     struct exec_strings strings = {0};
     strings.argc = append_strings(&strings.text, config->argv);
     strings.envc = append_strings(&strings.text, config->envp);
-    const char *name = config->argv[0];
+    const char *name = config->program ? config->program : config->argv[0];
     int err = -ENOMEM;
     if (!strings.text.failed)
         err = strchr(name, '/') || !*name
