@@ -10,15 +10,53 @@
 /* Leaves room to stage small results. */
 #define PREFETCH_MAX_BYTES (MAILBOX_DATA_BYTES - 2 * KIB)
 
-static int64_t prefetch_argument(const struct syscall_arg_type *type, const uint64_t *args,
-                                 uint64_t addr, uint8_t *dst, size_t room)
+struct prefetch {
+    struct mailbox *mailbox;
+    size_t count, used;
+};
+
+/* Returns the copy, or NULL. A string may be shorter than `length`. */
+static const void *prefetch_range(struct prefetch *done, uint64_t addr, uint64_t length,
+                                  bool is_string)
 {
-    if (type->kind == SYSCALL_ARG_STR)
-        return stub_copy_string((char *)dst, (const char *)addr, MIN(room, STRING_MAX_BYTES));
-    uint64_t length = type->size;
-    if (type->kind == SYSCALL_ARG_VEC)
-        length *= (uint32_t)args[type->count_arg];
-    return length <= room ? stub_copy(dst, (const void *)addr, length) : -1;
+    uint8_t *copy = done->mailbox->data + done->used;
+    size_t room = PREFETCH_MAX_BYTES - done->used;
+    if (!addr || done->count == PREFETCH_MAX || (!is_string && length > room))
+        return NULL;
+    int64_t copied = is_string
+                         ? stub_copy_string((char *)copy, (const char *)addr, MIN(length, room))
+                         : stub_copy(copy, (const void *)addr, length);
+    if (copied <= 0)
+        return NULL;
+    done->mailbox->prefetched[done->count++] = (struct parcel){addr, (uint64_t)copied};
+    done->used += (size_t)copied;
+    return copy;
+}
+
+static void prefetch_buffers(struct prefetch *done, const struct iovec *vector, uint64_t count)
+{
+    for (size_t i = 0; vector && i < MIN(count, PREFETCH_MAX); i++)
+        prefetch_range(done, (uint64_t)vector[i].iov_base, vector[i].iov_len, false);
+}
+
+static void prefetch_argument(struct prefetch *done, const struct syscall_arg_type *type,
+                              const uint64_t *args, uint64_t addr)
+{
+    bool is_string = type->kind == SYSCALL_ARG_STR;
+    uint64_t count = type->kind == SYSCALL_ARG_VEC ? (uint32_t)args[type->count_arg] : 1;
+    const void *copy =
+        prefetch_range(done, addr, is_string ? STRING_MAX_BYTES : count * type->size, is_string);
+    uint64_t number = done->mailbox->regs.orig_rax;
+    if (number == LINUX_SYS_writev || number == LINUX_SYS_pwritev || number == LINUX_SYS_pwritev2)
+        prefetch_buffers(done, copy, count);
+    if (number == LINUX_SYS_sendmsg && copy) {
+        const struct msghdr *message = copy;
+        count = MIN(message->msg_iovlen, PREFETCH_MAX);
+        prefetch_buffers(
+            done,
+            prefetch_range(done, (uint64_t)message->msg_iov, count * sizeof(struct iovec), false),
+            count);
+    }
 }
 
 static bool reads_usage(uint64_t number)
@@ -33,19 +71,12 @@ void stub_prefetch(struct mailbox *mailbox)
     const struct linux_regs *regs = &mailbox->regs;
     const uint64_t args[] = {regs->rdi, regs->rsi, regs->rdx, regs->r10, regs->r8, regs->r9};
     uint64_t number = regs->orig_rax;
-    size_t count = 0, used = 0;
+    struct prefetch done = {.mailbox = mailbox};
     for (int i = 0; number < LINUX_SYSCALL_LIMIT && i < LINUX_SYSCALL_ARGS; i++) {
-        const struct syscall_arg_type *type = &syscall_arg_types[number][i];
-        if (type->kind < SYSCALL_ARG_STR || !args[i] || count == PREFETCH_MAX)
-            continue;
-        int64_t length =
-            prefetch_argument(type, args, args[i], mailbox->data + used, PREFETCH_MAX_BYTES - used);
-        if (length > 0) {
-            mailbox->prefetched[count++] = (struct parcel){args[i], (uint64_t)length};
-            used += (size_t)length;
-        }
+        if (syscall_arg_types[number][i].kind >= SYSCALL_ARG_STR)
+            prefetch_argument(&done, &syscall_arg_types[number][i], args, args[i]);
     }
-    mailbox->prefetch_count = (uint8_t)count;
+    mailbox->prefetch_count = (uint8_t)done.count;
     mailbox->has_usage =
         reads_usage(number) && host_call(SYS_getrusage, RUSAGE_SELF, mailbox->usage) == 0;
 }

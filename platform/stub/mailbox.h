@@ -63,7 +63,7 @@ enum stub_command {
 struct parcel {
     uint64_t addr, length;
 };
-#define PREFETCH_MAX 4
+#define PREFETCH_MAX 5
 #define STAGE_MAX 8
 #define MAILBOX_DATA_BYTES (132 * KIB)
 #define MAILBOX_FPU_BYTES (4 * KIB)
