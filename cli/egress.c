@@ -3,13 +3,16 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/host.h"
 #include "cli/channel.h"
+#include "cli/sandbox.h"
 #include "cli/terminal.h"
 #include "egress/config.h"
+#include "egress/listen.h"
 
 #define READY_MS_MAX 30000
 #define FINISH_MS_MAX 2000
@@ -20,18 +23,27 @@ struct report {
     char text[EGRESS_CONTROL_BYTES_MAX];
 };
 
-/* If egress has failed or died, its answer to EGRESS_START says so. */
-static void tell(int control, enum egress_setting kind, const char *text)
+/* Set if egress has gone, or has left a setting unread for too long. */
+static bool is_deaf;
+static unsigned notice_count;
+
+static void tell_with(int control, enum egress_setting kind, const char *text, int fd)
 {
-    if (!text)
+    if (!text || is_deaf)
         return;
     const char *message = text_format("%c%s", kind, text);
     if (strlen(message) > EGRESS_CONTROL_BYTES_MAX)
         FAIL("a network setting has more than %d bytes; shorten NO_PROXY, or the hosts of --secret",
              EGRESS_CONTROL_BYTES_MAX);
-    int64_t err = host_send(control, message, strlen(message), NULL, 0, true);
-    if (err < 0 && err != -EPIPE && err != -ECONNRESET)
+    int64_t err = host_send(control, message, strlen(message), &fd, fd >= 0, true);
+    is_deaf = err < 0;
+    if (err < 0 && err != -EPIPE && err != -ECONNRESET && err != -EAGAIN)
         FAIL("cannot configure egress: %s", error_text(err));
+}
+
+static void tell(int control, enum egress_setting kind, const char *text)
+{
+    tell_with(control, kind, text, -1);
 }
 
 static void tell_each(int control, enum egress_setting kind, const struct strings *texts)
@@ -60,10 +72,9 @@ static bool receive_report(int control, struct report *report)
 
 static void tell_user(const char *notice)
 {
-    static unsigned count;
-    if (count > EGRESS_NOTICES_MAX)
+    if (notice_count > EGRESS_NOTICES_MAX)
         return;
-    count++;
+    notice_count++;
     log_notice("%.*s", NOTICE_BYTES_MAX, notice);
     if (terminal_is_raw() && isatty(STDERR_FILENO))
         IGNORE(write(STDERR_FILENO, "\r", 1));
@@ -74,18 +85,76 @@ static bool await_report(int control, int64_t timeout_ms)
     return poll(&(struct pollfd){.fd = control, .events = POLLIN}, 1, (int)MAX(timeout_ms, 0)) > 0;
 }
 
-const char *egress_configure(int control, const struct options *options,
-                             const struct network_policy *network, bool in_namespaces)
+/* Passes notices on until egress answers. False if it has died, or takes too long. */
+static bool await_answer(int control, struct report *report)
+{
+    while (await_report(control, READY_MS_MAX) && receive_report(control, report)) {
+        if (report->kind != EGRESS_NOTICE)
+            return true;
+        tell_user(report->text);
+    }
+    return false;
+}
+
+static void tell_rules(int control, const struct options *options,
+                       const struct network_policy *network)
 {
     tell(control, EGRESS_SET_MODE, options->network.mode);
     tell_each(control, EGRESS_SET_ALLOW, &network->allow);
     tell_each(control, EGRESS_SET_DENY, &network->deny);
-    tell_each(control, EGRESS_SET_SOCKET, &network->sockets);
-    for (size_t i = 0; i < options->network.port_count; i++) {
-        const struct published_port *port = &options->network.ports[i];
-        tell(control, EGRESS_SET_PUBLISH,
-             text_format("%s %u %u", port->address, port->host_port, port->guest_port));
+}
+
+static void tell_port(int control, const struct published_port *port, int fd)
+{
+    tell_with(control, EGRESS_SET_PUBLISH,
+              text_format("%s %u %u", port->address, port->host_port, port->guest_port), fd);
+}
+
+const char *egress_update(int control, const struct options *options,
+                          const struct network_policy *network)
+{
+    /* A port that is in use may be egress's own, which it then keeps. */
+    int fds[EGRESS_PUBLISHED_MAX];
+    const struct published_port *ports = options->network.ports;
+    size_t count = 0;
+    for (; count < MIN(options->network.port_count, ARRAY_SIZE(fds)); count++) {
+        struct ip_address ip;
+        int fd = fds[count] = address_parse(ports[count].address, &ip)
+                                  ? listen_at(&ip, ports[count].host_port)
+                                  : -EINVAL;
+        if (fd >= 0 || fd == -EADDRINUSE)
+            continue;
+        for (size_t i = 0; i < count; i++)
+            host_close(fds[i]);
+        return text_format("cannot publish port %u on %s: %s; give -p another host port",
+                           ports[count].host_port, ports[count].address, error_text(fd));
     }
+
+    const struct timeval patience = {.tv_sec = READY_MS_MAX / 1000};
+    setsockopt(control, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+    tell_rules(control, options, network);
+    for (size_t i = 0; i < options->network.port_count; i++) {
+        AUTO(fd) int fd = i < count ? fds[i] : -1;
+        tell_port(control, &ports[i], fd);
+    }
+    tell(control, EGRESS_UPDATE, "");
+    struct report report;
+    if (is_deaf || !await_answer(control, &report)) {
+        sandbox_end(REASON_FAILED, EXIT_STOCKADE_FAILED, "egress did not take the new rules");
+        return "egress did not answer, so the sandbox was ended";
+    }
+    notice_count = 0;
+    return report.kind == EGRESS_READY ? NULL : text_format("%.*s", NOTICE_BYTES_MAX, report.text);
+}
+
+const char *egress_configure(int control, const struct options *options,
+                             const struct network_policy *network, bool in_namespaces)
+{
+    tell_rules(control, options, network);
+    tell_each(control, EGRESS_SET_SOCKET, &network->sockets);
+    for (size_t i = 0; i < options->network.port_count; i++)
+        tell_port(control, &options->network.ports[i], -1);
+    tell(control, EGRESS_SET_UPDATABLE, options->name ? "" : NULL);
     for (size_t i = 0; i < network->secret_count; i++)
         tell_secret(control, &network->secrets[i]);
     tell(control, EGRESS_SET_PROXY, network->proxy);
@@ -94,15 +163,15 @@ const char *egress_configure(int control, const struct options *options,
     tell(control, EGRESS_SET_IN_NAMESPACES, in_namespaces ? "" : NULL);
     tell(control, EGRESS_START, "");
 
-    for (struct report report; await_report(control, READY_MS_MAX); tell_user(report.text)) {
-        if (!receive_report(control, &report))
+    struct report report;
+    if (!await_answer(control, &report)) {
+        if (await_report(control, 0))
             return NULL;
-        if (report.kind == EGRESS_READY)
-            return text_format("%s", report.text);
-        if (report.kind != EGRESS_NOTICE)
-            FAIL("%.*s", NOTICE_BYTES_MAX, report.text);
+        FAIL("egress was not ready within %d seconds, so nothing was run", READY_MS_MAX / 1000);
     }
-    FAIL("egress was not ready within %d seconds, so nothing was run", READY_MS_MAX / 1000);
+    if (report.kind != EGRESS_READY)
+        FAIL("%.*s", NOTICE_BYTES_MAX, report.text);
+    return text_format("%s", report.text);
 }
 
 bool egress_hear(int control)

@@ -7,6 +7,11 @@
  * without secrets, or NULL if egress has died. If it reports a failure, that ends the process. */
 const char *egress_configure(int control, const struct options *options,
                              const struct network_policy *network, bool in_namespaces);
+/* For a sandbox with a name: replaces the mode, the rules and the published ports, and cuts what
+ * they no longer allow. Returns NULL, or why nothing has changed. If egress does not answer, the
+ * old rules may still hold, so that ends the sandbox. */
+const char *egress_update(int control, const struct options *options,
+                          const struct network_policy *network);
 /* Passes a waiting notice on to the user. False if egress is gone. */
 MUST_CHECK bool egress_hear(int control);
 /* Once the sentry is gone: gives egress a moment to deliver what the guest has sent. */

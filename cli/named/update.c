@@ -65,7 +65,7 @@ static const char *change_network(struct sandbox *sandbox, const struct options 
         return NULL;
     network.allow = strings_of(wire_get(request, "allow"));
     network.deny = strings_of(wire_get(request, "deny"));
-    const char *refusal = "network rules cannot be changed while it runs; stop it first";
+    const char *refusal = egress_update(sandbox->egress_control, wanted, &network);
     if (!refusal)
         sandbox->policy.network = network;
     return refusal;
