@@ -25,7 +25,12 @@ from harness import (
 )
 
 MIB = 1 << 20
+GONE = (None, "Z")
 OUTER_CAP = ("prlimit", f"--data={4096 * MIB}", f"--fsize={4096 * MIB}", "--cpu=120")
+
+
+def sentry_of(process):
+    return next(pid for pid, name in descendants(process.pid).items() if "sentry" in name)
 
 
 def is_held_back(supervisor):
@@ -131,6 +136,35 @@ class Runaways(LimitTest):
                     sleep 0.1 | ./hog memory 40"""
         self.assertEqual(self.sh(script, "--memory", "64m"), "held 128\nheld 40\n")
 
+    def test_an_output_flood_is_cut_at_the_limit(self):
+        process = self.start("--max-output", "1k", "sh", "-c", "yes | head -c 64M")
+        self.assertEqual(process.communicate(timeout=TIMEOUT)[0], "y\n" * 512)
+        self.assertEqual((process.returncode, self.report()["reason"]), (124, "max-output"))
+
+    def test_limits_change_while_it_runs(self):
+        def ask(*words):
+            return self.native(*OUTER_CAP, stockade(), *words)
+
+        def run(script):
+            return self.succeed(ask("exec", "box", "sh", "-c", script))
+
+        self.addCleanup(ask, "rm", "box")
+        self.addCleanup(ask, "stop", "box")
+        self.succeed(ask("start", "--memory", "32m", "--cpus", "1", "--disk", "1m", "box"))
+        self.succeed(ask("update", "--memory", "96m", "--cpus", "1.5", "--disk", "64m", "box"))
+        self.assertEqual(run("cat /sys/fs/cgroup/cpu.max"), "150000 100000\n")
+        run("head -c 40M /dev/zero >/dev/shm/file")
+        usage = json.loads(self.succeed(ask("inspect", "--json", "box")))["usage"]
+        self.assertTrue(40 * MIB < usage["memory_bytes"] <= usage["peak_memory_bytes"], usage)
+        self.assertGreater(usage["cpu_seconds"], 0)
+
+        self.assertIn("more than the new limit", ask("update", "--memory", "32m", "box").stderr)
+        self.succeed(ask("update", "--memory", "64m", "--pids-limit", 5, "box"))
+        self.assertEqual(run("cd /sys/fs/cgroup; cat memory.max pids.max"), f"{64 * MIB}\n5\n")
+        hog = self.start_native(stockade(), "exec", "box", "./hog", "memory", 40)
+        self.assertEqual(hog.wait(TIMEOUT), 137)
+        self.assertIn("raise --memory", hog.stderr.read())
+
     def test_disk_fillers_get_no_space(self):
         out = self.mkdir(self.root / "out")
         for directory in (out, self.project):
@@ -146,37 +180,36 @@ class Runaways(LimitTest):
 
 @unittest.skipUnless(IS_ROOT, "needs root")
 class RunawaysInCgroups(Runaways):
+    holders = None
+
     def settings(self, overrides):
         return super().settings({"user": 0, "group": 0, **overrides})
 
     def setUp(self):
         super().setUp()
-        if not self.has_cgroups():
-            self.skipTest("root can make no cgroup here")
-
-    def has_cgroups(self, known=[]):  # noqa: B006
-        if not known:
+        if not self.holders:
             doctor = json.loads(self.native(stockade(), "doctor", "--json").stdout)
-            known.append(doctor["limits"]["memory"]["held_by"] == "cgroup")
-        return known[0]
+            type(self).holders = doctor["limits"]
+        if self.holders["memory"]["held_by"] != "cgroup":
+            self.skipTest("root can make no cgroup here")
 
     def start_in_cgroup(self):
         process = self.start("--memory", "64m", "./hog", "memory", 1)
         process.stdout.readline()
         members = descendants(process.pid)
-        directories = private_cgroups(min(members))
+        directories = private_cgroups(sentry_of(process))
         if not directories:
             self.skipTest("cgroups are mounted in an unusual place")
         directory = directories[0]
         procs = set(map(int, (directory / "cgroup.procs").read_text().split()))
-        self.assertLessEqual(set(members), procs)
+        self.assertLessEqual({pid for pid in members if process_state(pid) not in GONE}, procs)
         return process, members, directory
 
     def test_the_cgroup_goes_with_the_sandbox_or_with_the_next_one(self):
         killed, members, abandoned = self.start_in_cgroup()
         os.kill(killed.pid, signal.SIGKILL)
         killed.wait()
-        wait_until(lambda: all(process_state(pid) in (None, "Z") for pid in members), "their end")
+        wait_until(lambda: all(process_state(pid) in GONE for pid in members), "their end")
         process, _, directory = self.start_in_cgroup()
         wait_until(lambda: self.sh("true", "--memory", "64m") or not abandoned.exists(), "removal")
         self.assertTrue(directory.exists())
@@ -228,11 +261,12 @@ class OtherLimits(LimitTest):
         self.assertEqual(self.sh(script, "--disk", "1m", "--write", out), "1\n2\n3\n4\n")
 
     def test_stopping_and_continuing_breaks_no_fork(self):
-        script = "echo; for i in $(seq 60); do (:); ./hog threads 2; done </dev/null | wc -l"
+        script = "echo; read go; for i in $(seq 60); do (:); ./hog threads 2; done </dev/null | wc -l"
         for self.platform in ("seccomp", "ptrace"):
             process = self.start("sh", "-ec", script + "; read end")
             process.stdout.readline()
-            group = next(pid for pid, name in descendants(process.pid).items() if "sentry" in name)
+            print(file=process.stdin, flush=True)
+            group = sentry_of(process)
             while not select.select([process.stdout], [], [], 0.0005)[0]:
                 os.killpg(group, signal.SIGSTOP)
                 os.killpg(group, signal.SIGCONT)
@@ -256,7 +290,7 @@ class OtherLimits(LimitTest):
         process = self.start("--cpu-time", "300ms", "sh", "-c", "read x; ./hog spin 20000")
         timers = Path(f"/proc/{process.pid}/timers")
         if timers.exists() and os.access(timers, os.R_OK):
-            wait_until(lambda: "signal: 26/" in timers.read_text(), "the supervisor to sleep")
+            wait_until(lambda: "signal: 26/" in timers.read_text(), "its sleep", TIMEOUT)
         print(file=process.stdin, flush=True)
         self.assertEqual(process.wait(2 * TIMEOUT), 124)
         self.assertEqual(self.report()["reason"], "cpu-time")
