@@ -5,6 +5,7 @@
 
 #include "cli/audit/audit.h"
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "cli/named/named.h"
 #include "cli/review/review.h"
 #include "cli/sandbox.h"
@@ -16,10 +17,6 @@ int command_run(const char *const *words)
     report_expect(&options);
     options_parse(words, &options);
     report_open();
-    if (options.help) {
-        print_help();
-        return 0;
-    }
     if (!options.command[0])
         FAIL("no command to run; try `stockade run python3 job.py`, or see `stockade run --help`");
     log_set_quiet(options.quiet);
@@ -74,13 +71,11 @@ static const struct {
 
 static int dispatch(const char *name, const char *const *words)
 {
+    if (print_help_if_asked(name, words))
+        return 0;
     for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++) {
         if (strcmp(name, subcommands[i].name) == 0)
             return subcommands[i].run(words);
-    }
-    if (is_help(name)) {
-        print_help();
-        return 0;
     }
     if (strcmp(name, "--version") == 0) {
         puts("stockade " STOCKADE_VERSION);
