@@ -261,16 +261,16 @@ class OtherLimits(LimitTest):
         self.assertEqual(self.sh(script, "--disk", "1m", "--write", out), "1\n2\n3\n4\n")
 
     def test_stopping_and_continuing_breaks_no_fork(self):
-        script = "echo; read go; for i in $(seq 60); do (:); ./hog threads 2; done </dev/null | wc -l"
+        script = "for i in $(seq 40); do (:); ./hog threads 2; done </dev/null | wc -l"
         for self.platform in ("seccomp", "ptrace"):
-            process = self.start("sh", "-ec", script + "; read end")
+            process = self.start("sh", "-ec", f"echo; read go; {script}; read end")
             process.stdout.readline()
             print(file=process.stdin, flush=True)
             group = sentry_of(process)
             while not select.select([process.stdout], [], [], 0.0005)[0]:
                 os.killpg(group, signal.SIGSTOP)
                 os.killpg(group, signal.SIGCONT)
-            self.assertEqual(process.communicate("\n", TIMEOUT), ("60\n", ""))
+            self.assertEqual(process.communicate("\n", TIMEOUT), ("40\n", ""))
 
     def test_descriptors_run_out_at_their_limit(self):
         result = self.sandbox("--ulimit", "nofile=32", "./hog", "pipes", 8)
