@@ -9,19 +9,10 @@
 
 #include "cli/text.h"
 
-bool is_help(const char *word)
-{
-    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
-}
-
 int parse_format(const char *const *words, const char *const *formats, size_t count)
 {
     if (!words[0])
         return -1;
-    if (is_help(words[0])) {
-        print_help();
-        exit(0);
-    }
     for (size_t i = 0; i < count && !words[1]; i++) {
         if (strcmp(words[0], formats[i]) == 0)
             return (int)i;

@@ -11,11 +11,8 @@ int command_syscalls(const char *const *words);
 
 /* Opens /dev/null for those of 0 to 2 that are closed. Call first. */
 void fill_standard_descriptors(void);
-bool is_help(const char *word);
-/* Prints the help for all of Stockade. */
-void print_help(void);
 /* For a command whose one option is a format: the index in `formats` of the one asked for, or -1 if
- * none is. Prints the help or refuses, and exits, for any other words. */
+ * none is. Any other words end the process. */
 int parse_format(const char *const *words, const char *const *formats, size_t count);
 
 struct json_object;

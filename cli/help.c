@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/commands.h"
-
 #define HELP_COLUMNS 90
 #define FLAG_COLUMNS 30
 #define COMMAND_COLUMNS 13
@@ -102,11 +100,6 @@ static const struct page *page_named(const char *name)
 void print_command_help(const char *name)
 {
     print_page(page_named(name));
-}
-
-void print_help(void)
-{
-    print_page(&overview_page);
 }
 
 static bool is_help_flag(const char *word)

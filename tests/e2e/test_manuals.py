@@ -11,7 +11,7 @@ from harness import BUILD, SandboxTest, needs, stockade
 BASH_COMPLETION = Path("/usr/share/bash-completion/bash_completion")
 # Lines, and a word that completing each must offer.
 COMPLETIONS = (
-    ("stockade sna", "snapshot"),
+    ("stockade rol", "rollback"),
     ("stockade run --write-p", "--write-project"),
     ("stockade run -q --profile ag", "agent"),
     ("stockade run --policy tea", "team.json"),
