@@ -184,9 +184,23 @@ static void visit_git_directory(struct walk *walk, struct change *change)
             return;
         memcpy(change->guest.digest, summary.digest, DIGEST_BYTES);
     }
-    change->withheld = "a repository is never made, replaced or removed";
+    change->withheld = "a repository is never made, changed or removed";
     change_judge(&walk->review->ledger, change, 0, false);
     add_change(walk, change);
+}
+
+static bool either_side_has(const struct level *level, const char *name)
+{
+    const struct guest_node *node = node_child(level->node, name);
+    return (node && node->mode) || faccessat(level->fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* Git runs the hooks and configuration of such a directory, whatever its name. */
+static bool is_bare_repository(const struct level *level)
+{
+    return either_side_has(level, "HEAD") &&
+           (either_side_has(level, "commondir") ||
+            (either_side_has(level, "objects") && either_side_has(level, "refs")));
 }
 
 static void visit_directory(struct walk *walk, struct level *level);
@@ -324,6 +338,8 @@ static void add_hidden_names(const struct level *level, struct strings *names)
 
 static void visit_directory(struct walk *walk, struct level *level)
 {
+    if (!level->withheld && is_bare_repository(level))
+        level->withheld = "what is in a bare repository is never applied";
     struct strings names = {0};
     for (size_t i = 0; level->node && i < level->node->child_count; i++)
         strings_add(&names, level->node->children[i].name);

@@ -22,6 +22,7 @@ struct change {
     size_t end;                    /* the index after all that is below it */
     bool differs;                  /* by the guest's doing */
     bool conflicts;                /* and the host has changed it too */
+    bool drops_commits;            /* it is a ref whose new value lacks some of the old one's */
     bool is_selected;              /* it differs, and the user's paths cover it */
 };
 

@@ -85,10 +85,12 @@ static const char *check_ref(struct change *ref)
     if (git_odb_read_header(&size, &type, objects.both, &id) < 0 ||
         (type != GIT_OBJECT_COMMIT && !text_after(name, "refs/tags/")))
         return text_format("%s is not a commit", name);
+    git_oid old;
+    ref->drops_commits = parse_id(ref->old_target, &old) && !descends(ref->target, ref->old_target);
     /* Both have moved it, but one has all of the other's commits. */
     if (ref->conflicts && descends(ref->old_target, ref->target))
         ref->is_selected = ref->differs = ref->conflicts = false;
-    else if (ref->conflicts && descends(ref->target, ref->old_target))
+    else if (parse_id(ref->old_target, &old) && !ref->drops_commits)
         ref->conflicts = false;
     return NULL;
 }

@@ -44,7 +44,10 @@ const char *commits_summary(const struct review *review)
         const char *branch = text_after(name, "refs/heads/");
         buffer_printf(&text, "; %s %s -> %s%s", quoted(branch ? branch : name),
                       ref->old_target ? short_value(ref->old_target) : "(new)",
-                      short_value(ref->target), ref->conflicts ? " [changed on the host too]" : "");
+                      short_value(ref->target),
+                      ref->conflicts       ? " [changed on the host too]"
+                      : ref->drops_commits ? " [drops commits]"
+                                           : "");
     }
     if (count > SUMMARY_REFS_MAX)
         buffer_printf(&text, "; %zu more refs", count - SUMMARY_REFS_MAX);
@@ -151,6 +154,7 @@ static void add_ref(struct json *json, const struct change *ref)
     add_text(json, "name", ref->path + strlen(REF_PATH_PREFIX));
     add_text(json, "old", ref->old_target);
     add_text(json, "new", ref->target);
+    json_boolean(json, "drops_commits", ref->drops_commits);
 }
 
 static void add_changes(struct json *json, const char *key, const struct changes *changes,

@@ -6,7 +6,7 @@ import stat
 
 from harness import SandboxTest, needs, stockade
 
-IDENTITY = "[user]\n\tname = T\n\temail = t@example.org\n"
+GITCONFIG = "[user]\n\tname = T\n\temail = t@example.org\n[maintenance]\n\tauto = false\n"
 
 # A project, and edits to it, with every kind of file and change.
 START = r"""
@@ -57,7 +57,7 @@ class ReviewTest(SandboxTest):
     def setUp(self):
         super().setUp()
         self.env["STOCKADE_HOME"] = str(self.root / "state")
-        self.write(self.home / ".gitconfig", IDENTITY)
+        self.write(self.home / ".gitconfig", GITCONFIG)
 
     def cli(self, *arguments, **overrides):
         return self.native(stockade(), *arguments, **overrides)
@@ -92,7 +92,9 @@ class ReviewTest(SandboxTest):
         return self.ok("diff", "box", *paths).splitlines()
 
     def changes(self):
-        return {item["path"]: item for item in json.loads(self.ok("diff", "--json", "box"))["changes"]}
+        return {
+            item["path"]: item for item in json.loads(self.ok("diff", "--json", "box"))["changes"]
+        }
 
     def apply(self, *arguments):
         """Applies, checks that nothing is left, and returns the messages."""

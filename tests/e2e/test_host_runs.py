@@ -71,7 +71,9 @@ class Protection(RepositoryTest):
 
 
 class Worktrees(RepositoryTest):
-    WORK = "echo two >>file; git status --short; git add .; git commit -qm second; git log --format=%s"
+    WORK = (
+        "echo two >>file; git status --short; git add .; git commit -qm second; git log --format=%s"
+    )
 
     def setUp(self):
         super().setUp()
