@@ -91,15 +91,19 @@ int confine_empty_root(void)
     return (int)(err < 0 ? err : host_call(SYS_chdir, "/"));
 }
 
+int confine_keep_only(uint32_t capabilities)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
+        {.effective = capabilities, .permitted = capabilities}};
+    /* This empties the ambient set too, and with no_new_privs no execve gives any back. */
+    int err = (int)host_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+    return err < 0 ? err : (int)host_call(SYS_capset, &header, sets);
+}
+
 int confine_drop_privileges(void)
 {
-    int err = (int)host_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
-    if (err < 0)
-        return err;
-    /* This empties the ambient set too, and with no_new_privs no execve gives any back. */
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    return (int)host_call(SYS_capset, &header, none);
+    return confine_keep_only(0);
 }
 
 int confine_landlock_abi(void)

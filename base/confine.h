@@ -16,6 +16,8 @@ MUST_CHECK int confine_empty_root(void);
 
 /* Sets no_new_privs, and drops every capability for good. */
 MUST_CHECK int confine_drop_privileges(void);
+/* The same, but for the capabilities whose bits are given, which it must have. */
+MUST_CHECK int confine_keep_only(uint32_t capabilities);
 
 #define LANDLOCK_ABI_RENAMES 2 /* from here on, links and renames may cross directories */
 #define LANDLOCK_ABI_SCOPES 6  /* from here on, signals can be kept inside the domain */
@@ -47,7 +49,7 @@ struct filter_program {
     const struct sock_filter *code;
     uint16_t length;
 };
-#define FILTER_VARIANTS 16
+#define FILTER_VARIANTS 32
 
 /* Installs `program` with seccomp(2)'s `flags`, and returns the listener if they ask for one. Needs
  * no_new_privs. */

@@ -33,6 +33,7 @@ enum host_rule_when {
     WHEN_PTRACE = 1 << 1,           /* on the ptrace platform */
     WHEN_SIGNALS_SCOPED = 1 << 2,   /* a pid namespace or Landlock keeps signals in the sandbox */
     WHEN_SIGNALS_UNSCOPED = 1 << 3, /* neither does */
+    WHEN_CONTAINER = 1 << 4,
 };
 
 struct host_rule {

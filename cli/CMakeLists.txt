@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(cli STATIC ${sources} ../egress/address.c ../egress/listen.c ../egress/rules.c ../gofer/rules.c)
-target_link_libraries(cli PUBLIC abi base store json-c)
+target_link_libraries(cli PUBLIC abi base store json-c seccomp)
 
 # Static, because loading libraries would be a tenth of a sandbox's start.
 add_executable(stockade main.c)

@@ -109,6 +109,10 @@ int config_pack(const struct boot_config *config)
     follow_text(&packer, SANDBOX_FIELD(hostname), sandbox->hostname);
     follow(&packer, SANDBOX_FIELD(groups), sandbox->groups,
            sandbox->group_count * sizeof(*sandbox->groups));
+    follow(&packer, SANDBOX_FIELD(seccomp.steps), sandbox->seccomp.steps,
+           sandbox->seccomp.length * sizeof(*sandbox->seccomp.steps));
+    if (sandbox->sysctls)
+        follow_list(&packer, SANDBOX_FIELD(sysctls), sandbox->sysctls);
     follow_mounts(&packer, sandbox->mounts, sandbox->mount_count);
 
     int memfd = finish(&packer);

@@ -31,7 +31,8 @@ static const char *const action_names[] = {
 static const char *describe_conditions(const struct host_rule *rule)
 {
     static const char *const occasions[] = {"seccomp platform", "ptrace platform",
-                                            "signals are scoped", "signals are not scoped"};
+                                            "signals are scoped", "signals are not scoped",
+                                            "in a container"};
     struct buffer text = {0};
     for (size_t bit = 0; bit < ARRAY_SIZE(occasions); bit++) {
         if (rule->when >> bit & 1)
@@ -62,7 +63,7 @@ static unsigned count_passing(const struct host_rule *rules)
         bool seen[LINUX_SYSCALL_LIMIT] = {0};
         unsigned count = 0;
         for (const struct host_rule *rule = rules; rule->name; rule++) {
-            if (rule->action == HOST_RULE_ENOSYS || (rule->when & ~variants[i]))
+            if (rule->action == HOST_RULE_ENOSYS || (rule->when & ~variants[i] & ~WHEN_CONTAINER))
                 continue;
             count += !seen[rule->number];
             seen[rule->number] = true;

@@ -92,6 +92,36 @@ static uint32_t allowed_mode_bits(uint32_t type)
     return ACCESSPERMS | S_ISVTX | (S_ISDIR(type) ? S_ISGID : 0);
 }
 
+static int64_t set_mode(const struct node *node, uint32_t mode)
+{
+    uint32_t privileges = node->tree->is_container_root ? S_ISUID | S_ISGID : 0;
+    if (S_ISLNK(node->attr.mode))
+        return -EOPNOTSUPP;
+    if (mode & ~allowed_mode_bits(node->attr.mode) & ~privileges)
+        return -EPERM;
+    return host_call(SYS_fchmodat, AT_FDCWD, fd_path(node->fd).text, mode);
+}
+
+static int64_t set_owner(const struct node *node, const struct gofer_request *request)
+{
+    if (!trees_make_container())
+        return -EPERM;
+    return host_call(SYS_fchownat, node->fd, "", request->uid, request->gid, AT_EMPTY_PATH);
+}
+
+/* Where the filesystem chooses owners itself, the file keeps that one, and gets no privileges. */
+static int give_away(struct node *made, const struct gofer_request *request)
+{
+    bool has_owner = made->attr.uid == request->uid && made->attr.gid == request->gid;
+    bool is_privileged = made->tree->is_container_root && S_ISREG(made->attr.mode) &&
+                         (request->mode & (S_ISUID | S_ISGID));
+    if (has_owner && !is_privileged)
+        return 0;
+    if ((has_owner || set_owner(made, request) == 0) && is_privileged)
+        set_mode(made, request->mode & ALLPERMS);
+    return node_refresh(made);
+}
+
 static int create_open_file(struct call *call, const char *name, int flags, struct node *made)
 {
     uint32_t mode = call->request->mode & allowed_mode_bits(S_IFREG);
@@ -132,6 +162,8 @@ int64_t serve_create(struct call *call)
         *call->name ? create_named(call, &made) : create_open_file(call, ".", O_TMPFILE, &made);
     if (err == 0)
         err = node_refresh(&made);
+    if (err == 0 && (call->request->flags & GOFER_SET_OWNER))
+        err = give_away(&made, call->request);
     if (err < 0)
         return err;
     reply_add_node(call, &made, S_ISLNK(made.attr.mode) ? call->other_name : "");
@@ -215,15 +247,6 @@ static int64_t set_size(const struct node *node, int64_t size)
     return fd < 0 ? fd : host_call(SYS_ftruncate, fd, size);
 }
 
-static int64_t set_mode(const struct node *node, uint32_t mode)
-{
-    if (S_ISLNK(node->attr.mode))
-        return -EOPNOTSUPP;
-    if (mode & ~allowed_mode_bits(node->attr.mode))
-        return -EPERM;
-    return host_call(SYS_fchmodat, AT_FDCWD, fd_path(node->fd).text, mode);
-}
-
 static int64_t set_times(const struct node *node, const struct gofer_request *request)
 {
     struct linux_timespec omit = {.nsec = UTIME_OMIT};
@@ -238,6 +261,8 @@ int64_t serve_setattr(struct call *call)
     int64_t err = 0;
     if (request->flags & GOFER_SET_SIZE)
         err = set_size(&call->node, request->length);
+    if (err == 0 && (request->flags & GOFER_SET_OWNER))
+        err = set_owner(&call->node, request);
     if (err == 0 && (request->flags & GOFER_SET_MODE))
         err = set_mode(&call->node, request->mode);
     if (err == 0 && (request->flags & (GOFER_SET_ATIME | GOFER_SET_MTIME)))

@@ -1,5 +1,5 @@
-/* The host calls that the gofer may make. It can start no program, reach no network, change no
- * owner and make no device. */
+/* The host calls that the gofer may make. It can start no program, reach no network, make no
+ * device, and outside a container change no owner. */
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
@@ -47,6 +47,10 @@ const struct host_rule gofer_host_rules[] = {
     {HOST_CALL(renameat2), .why = "rename"},
     {HOST_CALL(fchmodat), .args = {ARG_ONLY_BITS(2, PLAIN_MODE | S_ISGID)},
      .why = "change a mode, never to setuid"},
+    {HOST_CALL(fchmodat), .args = {ARG_MASKED(2, S_ISUID, S_ISUID)}, .when = WHEN_CONTAINER,
+     .why = "install a setuid program in the container's root"},
+    {HOST_CALL(fchownat), .args = {ARG_IS(4, AT_EMPTY_PATH)}, .when = WHEN_CONTAINER,
+     .why = "give a file its owner"},
     {HOST_CALL(utimensat), .why = "set times"},
     {HOST_CALL(ftruncate), .why = "resize a file or a memfd"},
     {HOST_CALL(setxattr), .why = "set an extended attribute"},

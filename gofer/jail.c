@@ -3,6 +3,7 @@
 #include "gofer/jail.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/mount.h>
 #include <sched.h>
 #include <stdio.h>
@@ -17,6 +18,9 @@
 /* Any directory serves as the mount point of the new root, and this one is known to exist. */
 #define NEW_ROOT "/proc"
 
+#define CONTAINER_CAPABILITIES                                                                     \
+    (1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID)
+
 extern const struct filter_program gofer_host_filters[FILTER_VARIANTS];
 
 static void need(int64_t result, const char *what)
@@ -27,14 +31,16 @@ static void need(int64_t result, const char *what)
 }
 
 /* Shows `fd`'s file as `name` in the new root, and returns a descriptor for it there. */
-static int bind_in_new_root(int fd, const char *name, bool is_directory, bool writable)
+static int bind_in_new_root(int fd, const char *name, bool is_directory, bool writable,
+                            bool is_alone)
 {
     char target[sizeof(NEW_ROOT) + sizeof(struct fd_path)];
     IGNORE(snprintf(target, sizeof(target), NEW_ROOT "/%s", name));
     need(is_directory ? host_call(SYS_mkdirat, AT_FDCWD, target, S_IRWXU)
                       : host_call(SYS_mknodat, AT_FDCWD, target, S_IFREG, 0),
          "make a mount point");
-    need(host_call(SYS_mount, fd_path(fd).text, target, NULL, MS_BIND | MS_REC, NULL),
+    need(host_call(SYS_mount, fd_path(fd).text, target, NULL, MS_BIND | (is_alone ? 0 : MS_REC),
+                   NULL),
          "mount a tree");
     struct mount_attr attr = {.attr_set = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID |
                                           (writable ? 0 : MOUNT_ATTR_RDONLY)};
@@ -48,8 +54,11 @@ static int bind_in_new_root(int fd, const char *name, bool is_directory, bool wr
 /* Moves into a root that holds only the trees, if the host lets us mount. */
 static void enter_new_root(int descriptors)
 {
-    if (host_call(SYS_mount, "none", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") < 0)
+    int64_t err =
+        host_call(SYS_mount, "none", NEW_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700");
+    if (err < 0 && !trees_make_container())
         return;
+    need(err, "make its root");
     /* Otherwise a tree of "/" would hold the other trees a second time, under other rules. */
     need(host_call(SYS_mount, NULL, NEW_ROOT, NULL, MS_UNBINDABLE, NULL), "isolate its root");
 
@@ -57,13 +66,13 @@ static void enter_new_root(int descriptors)
         struct node *root = &tree_at(i)->root;
         AUTO(fd) int outside = root->fd;
         root->fd = bind_in_new_root(outside, fd_path((int)i).text, S_ISDIR(root->attr.mode),
-                                    tree_at(i)->is_writable);
+                                    tree_at(i)->is_writable, tree_at(i)->is_alone);
     }
     if (*volumes_pool() >= 0) {
         AUTO(fd) int outside = *volumes_pool();
-        *volumes_pool() = bind_in_new_root(outside, "pool", true, true);
+        *volumes_pool() = bind_in_new_root(outside, "pool", true, true, false);
     }
-    AUTO(fd) int inside = bind_in_new_root(descriptors, "fd", true, false);
+    AUTO(fd) int inside = bind_in_new_root(descriptors, "fd", true, false, false);
     need(host_call(SYS_chroot, NEW_ROOT), "change its root");
     need(host_call(SYS_fchdir, inside), "change its directory");
 }
@@ -88,9 +97,19 @@ static void enter_landlock(void)
         need(confine_landlock(grants, count, false), "enter its Landlock domain");
 }
 
+/* A container's gofer has its capabilities where it is, and must not go on without a new root. */
+static bool enter_namespaces(bool in_namespaces)
+{
+    if (!trees_make_container())
+        return in_namespaces && confine_unshare(CLONE_NEWNS) == 0;
+    need(host_call(SYS_unshare, CLONE_NEWNS), "make a mount namespace");
+    need(host_call(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE), "keep its mounts to itself");
+    return true;
+}
+
 static void open_trees(bool in_namespaces)
 {
-    bool has_namespaces = in_namespaces && confine_unshare(CLONE_NEWNS) == 0;
+    bool has_namespaces = enter_namespaces(in_namespaces);
     AUTO(fd) int descriptors = (int)host_call(SYS_openat, AT_FDCWD, "/proc/self/fd", O_PATH);
     need(descriptors, "open /proc/self/fd");
     need(host_call(SYS_fchdir, descriptors), "change its directory");
@@ -107,7 +126,9 @@ void jail_enter(bool in_namespaces)
 {
     open_trees(in_namespaces);
     need(host_call(SYS_prctl, PR_SET_DUMPABLE, 0), "guard its memory");
-    need(confine_drop_privileges(), "drop its privileges");
+    bool is_container = trees_make_container();
+    need(confine_keep_only(is_container ? CONTAINER_CAPABILITIES : 0), "drop its privileges");
     enter_landlock();
-    need(confine_install_filter(&gofer_host_filters[0], 0), "install its system call filter");
+    need(confine_install_filter(&gofer_host_filters[is_container ? WHEN_CONTAINER : 0], 0),
+         "install its system call filter");
 }

@@ -394,7 +394,7 @@ int node_open(const struct node *node, int access)
     int err = node_may_read(node);
     if (err == 0 && access != O_RDONLY)
         err = node_may_write(node);
-    if (err == 0 && access != O_RDONLY)
+    if (err == 0 && access != O_RDONLY && !node->tree->is_container_root)
         err = drop_privilege_bits(node);
     return err < 0 ? err : (int)host_call(SYS_openat, AT_FDCWD, fd_path(node->fd).text, access);
 }

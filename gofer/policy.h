@@ -29,6 +29,14 @@
 /* A relative pattern after a tree. What it matches is protected in that tree, and in no other. */
 #define GOFER_PROTECT_GLOB "protect-glob"
 
+/* The path of the tree that it follows, which is then shown without the mounts below it. Only in a
+ * container. */
+#define GOFER_ALONE "alone"
+/* The path of the tree that it follows, which is a container's root. The gofer must be root of its
+ * user namespace, and stays in that. It then gives files any owner in each writable tree, and
+ * setuid and setgid bits in this one. */
+#define GOFER_CONTAINER "container"
+
 /* Rules for all trees, in any position. They cover all that is below what they name, whole trees
  * too, and it need not exist: then it cannot be made. Its ancestors cannot be renamed, removed or
  * replaced. A rule does not follow symbolic links: name the link and its target. */

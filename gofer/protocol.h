@@ -100,6 +100,7 @@ enum gofer_request_flag {
     GOFER_SET_SIZE = 1 << 6, /* to `length` */
     GOFER_SET_ATIME = 1 << 7,
     GOFER_SET_MTIME = 1 << 8,
+    GOFER_SET_OWNER = 1 << 16, /* only in a container; also of a file that is made */
     GOFER_AND_READ = 1 << 9,
     GOFER_DRAFT = 1 << 10,
 };
@@ -122,6 +123,7 @@ struct gofer_request {
     /* Unless it is zero, the file that the path must lead to; else the result is -ESTALE. */
     struct gofer_id expected;
     int64_t offset, length;
+    uint32_t uid, gid;                  /* as chown(2) takes them */
     struct linux_timespec atime, mtime; /* as utimensat(2) takes them */
 };
 

@@ -14,6 +14,7 @@
 static struct host_tree *trees[GOFER_TREES_MAX];
 static uint32_t tree_count;
 static char **policy;
+static bool is_container;
 
 struct host_tree *tree_at(uint32_t index)
 {
@@ -27,6 +28,11 @@ bool trees_any_writable(void)
             return true;
     }
     return false;
+}
+
+bool trees_make_container(void)
+{
+    return is_container;
 }
 
 unsigned tree_rules_for_file(const struct host_tree *tree, struct gofer_id id)
@@ -69,6 +75,12 @@ static bool is_tree_pattern(char *const *pair)
     return is_word(pair, GOFER_ONLY) || is_word(pair, GOFER_PROTECT_GLOB);
 }
 
+static bool is_about_last_tree(char *const *pair)
+{
+    return pair != policy &&
+           (is_tree_pattern(pair) || is_word(pair, GOFER_ALONE) || is_word(pair, GOFER_CONTAINER));
+}
+
 static void add_rule(struct rule_state *state, enum rule_kind kind, const char *pattern, bool glob)
 {
     int err = rules_add(state, kind, pattern, glob);
@@ -104,7 +116,9 @@ static void add_tree(char *const *pair, const struct rule_state *host_root)
 static const char *read_only_part(const struct host_tree *outer, const struct host_tree *inner)
 {
     const char *below = path_below(outer->path, inner->path);
-    return outer->is_writable && !inner->is_writable && below && *below ? below : NULL;
+    /* An engine's mounts each say for themselves whether they can be written through. */
+    return outer->is_writable && !inner->is_writable && !is_container && below && *below ? below
+                                                                                         : NULL;
 }
 
 /* The rules that hold in all trees, as a state of the host's root. */
@@ -120,7 +134,7 @@ static struct rule_state parse_rules(void)
             add_rule(&state, RULE_PROTECT, pair[1], false);
         else if (is_word(pair, GOFER_VOLUME))
             volumes_add(pair[1]);
-        else if (!is_tree(pair) && !(is_tree_pattern(pair) && pair != policy))
+        else if (!is_tree(pair) && !is_about_last_tree(pair))
             start_failed(-1, "the gofer does not know \"%s\" there", pair[0]);
     }
     return state;
@@ -136,6 +150,10 @@ void trees_parse(char **arguments)
         else if (is_tree_pattern(pair) && tree_count)
             add_rule(&trees[tree_count - 1]->root.rules,
                      is_word(pair, GOFER_ONLY) ? RULE_ALLOW : RULE_PROTECT, pair[1], true);
+        else if (is_word(pair, GOFER_ALONE) && tree_count)
+            trees[tree_count - 1]->is_alone = true;
+        else if (is_word(pair, GOFER_CONTAINER) && tree_count)
+            trees[tree_count - 1]->is_container_root = is_container = true;
     }
     for (uint32_t i = 0; i < tree_count; i++) {
         struct rule_state *rules = &trees[i]->root.rules;

@@ -13,7 +13,7 @@ struct known_file {
 struct host_tree {
     const char *path;  /* on the host */
     const char *place; /* where the confined gofer sees it; set for a writable tree */
-    bool is_writable, is_system;
+    bool is_writable, is_system, is_alone, is_container_root;
     struct node root;
     struct known_file *known;
     size_t known_count;
@@ -23,6 +23,7 @@ struct host_tree {
 /* NULL past the last. */
 struct host_tree *tree_at(uint32_t index);
 bool trees_any_writable(void);
+bool trees_make_container(void);
 /* The kinds of rule that name this file. */
 unsigned tree_rules_for_file(const struct host_tree *tree, struct gofer_id id);
 

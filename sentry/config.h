@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/resource.h"
+#include "abi/seccomp.h"
 #include "base/macros.h"
 
 enum mount_kind {
@@ -12,6 +13,13 @@ enum mount_kind {
     MOUNT_PROC,
     MOUNT_SYS,
     MOUNT_DEV, /* with pts, shm and mqueue under it */
+    MOUNT_DEVPTS,
+    MOUNT_MQUEUE,
+    MOUNT_CGROUP,
+    MOUNT_DEVICE, /* one of the sentry's own, whose number is `tree` */
+    /* These two do nothing where nothing is; but a mask whose `mode` has a type is made anyway. */
+    MOUNT_MASK,
+    MOUNT_READ_ONLY,
     /* Not mounts, but entries made in the tree so far, in memory only: */
     MOUNT_MAKE_DIRECTORY,
     MOUNT_MAKE_FILE,
@@ -27,6 +35,8 @@ struct mount_config {
     uint32_t mode, uid, gid; /* of a tmpfs root or a made entry */
     uint64_t size;           /* tmpfs: its limit in bytes, or 0 for the sandbox's */
     const char *content;     /* a made file's text, or a made link's target */
+    uint32_t flags;          /* MS_NOSUID, MS_NODEV and MS_NOEXEC */
+    bool copies_up;          /* a tmpfs that starts with a copy of what it covers */
     bool read_only;          /* becomes read-only once all entries are applied */
     bool is_project;         /* the user is told if changes to it are dropped */
     bool is_cache;           /* it is all that its volume holds, wherever it is mounted */
@@ -38,6 +48,11 @@ enum limit_flag {
     LIMIT_MEMORY_ASKED = 1 << 0,
     LIMIT_DISK_ASKED = 1 << 1,
     LIMIT_CPU_ASKED = 1 << 2, /* on CPU time, or a share that is less than all */
+};
+
+struct seccomp_program {
+    const struct linux_bpf_insn *steps;
+    size_t length; /* 0 for none */
 };
 
 struct sandbox_config {
@@ -56,6 +71,10 @@ struct sandbox_config {
     uint32_t limit_flags;
     uint64_t milli_cpus, io_rate_bytes;              /* 0 for no limit */
     struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS]; /* of the first process */
+    struct seccomp_program seccomp;                  /* that each command starts with */
+    const char *const
+        *sysctls;      /* a path under /proc/sys, its text, and so on until NULL; or NULL */
+    bool keeps_owners; /* host files have their real owners, as in a container */
     bool has_egress;
     bool strace;
     bool no_patch; /* leave system call sites as they are */

@@ -87,6 +87,8 @@ static int enter_directory(struct task *task, const char *name)
 static int load(struct task *task, struct command *command)
 {
     int err = init_enter_tree(task);
+    if (err == 0)
+        err = seccomp_start(task);
     if (err < 0)
         return err;
     task->fs->umask = command->config->umask;

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "sentry/boot/boot.h"
 #include "sentry/fs/mounts.h"
+#include "sentry/fs/proc/proc.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/vfs.h"
 
@@ -98,7 +99,7 @@ static _Noreturn void finish(UNUSED struct task *task)
 static void live(void *owner)
 {
     struct task *task = owner;
-    if (mounts_build(task) < 0)
+    if (proc_sysctls_configure() < 0 || mounts_build(task) < 0)
         _exit(EXIT_STOCKADE_FAILED);
     tree = TAKE(task->fs);
     waitq_wake_all(&changes, WAIT_ALL_EVENTS);

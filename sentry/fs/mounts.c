@@ -9,12 +9,15 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "sentry/config.h"
+#include "sentry/fs/covers.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/host/host.h"
 #include "sentry/fs/overlay/overlay.h"
 #include "sentry/fs/overlay/stored/volumes.h"
 #include "sentry/fs/proc/proc.h"
+#include "sentry/fs/pty/tty.h"
 #include "sentry/fs/tmp/tmpfs.h"
+#include "sentry/ipc/mqueue.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/egress.h"
 #include "sentry/net/net.h"
@@ -197,8 +200,8 @@ static int graft_file(struct builder *builder, const struct site *site,
     return vfs_graft(&site->dir, site->name, inode, "tmpfs", LINUX_MS_RDONLY);
 }
 
-/* A file, a socket or a symbolic link, in place of whatever had the name; but a stored file that the
- * guest has changed stays. */
+/* A file, a socket or a symbolic link, in place of whatever had the name; but a stored file that
+ * the guest has changed stays. */
 static int make_file(struct builder *builder, const struct mount_config *entry)
 {
     AUTO(site) struct site site = {0};
@@ -249,7 +252,7 @@ static int new_overlay(struct task *task, const struct mount_config *entry, stru
 static int new_tree(struct task *task, const struct mount_config *entry, struct inode **root,
                     uint32_t *flags)
 {
-    *flags = LINUX_MS_RELATIME;
+    *flags = LINUX_MS_RELATIME | entry->flags;
     switch (entry->kind) {
     case MOUNT_HOST_READ:
         *flags |= LINUX_MS_RDONLY;
@@ -264,6 +267,15 @@ static int new_tree(struct task *task, const struct mount_config *entry, struct 
     case MOUNT_SYS:
         *flags |= KERNEL_TREE_FLAGS | LINUX_MS_RDONLY;
         return sysfs_new(root);
+    case MOUNT_DEVPTS:
+        return devpts_root(root);
+    case MOUNT_MQUEUE:
+        return mqueue_root(root);
+    case MOUNT_CGROUP:
+        *flags |= KERNEL_TREE_FLAGS | LINUX_MS_RDONLY;
+        return cgroupfs_new(root);
+    case MOUNT_DEVICE:
+        return cover_new_device(task, entry->tree, root);
     case MOUNT_DEV:
         *flags |= LINUX_MS_NOSUID;
         return tmpfs_new(MADE_PARENT_MODE, 0, 0, entry->size, root);
@@ -313,13 +325,41 @@ static int mount_cgroup(struct builder *builder, const char *sys_path)
     return err < 0 ? err : attach(builder, path.data, root, KERNEL_TREE_FLAGS | LINUX_MS_RDONLY);
 }
 
+static int attach_copy(struct builder *builder, const char *path, struct inode *root,
+                       uint32_t flags)
+{
+    AUTO(path) struct path covered = {0};
+    AUTO(path) struct path top = {0};
+    bool covers = resolve(builder, path, &covered) == 0;
+    int err = attach(builder, path, root, flags);
+    if (err < 0 || !covers)
+        return err;
+    err = resolve(builder, path, &top);
+    return err < 0 ? err : cover_copy_up(builder->task, &covered, &top);
+}
+
+static int cover(struct builder *builder, const struct mount_config *entry)
+{
+    AUTO(path) struct path found = {0};
+    uint32_t type = entry->mode & LINUX_S_IFMT;
+    int err = resolve(builder, entry->path, &found);
+    if (err < 0 && !type)
+        return err == -ENOENT || err == -ENOTDIR ? 0 : err;
+    if (entry->kind == MOUNT_READ_ONLY)
+        return err < 0 ? err : cover_read_only(&found);
+    AUTO(inode) struct inode *mask = NULL;
+    bool is_directory = err < 0 ? type == LINUX_S_IFDIR : inode_is_directory(path_inode(&found));
+    err = cover_new_mask(builder->task, is_directory, &mask);
+    return err < 0 ? err : attach(builder, entry->path, mask, LINUX_MS_RDONLY);
+}
+
 static int mount_tree(struct builder *builder, const struct mount_config *entry)
 {
     AUTO(inode) struct inode *root = NULL;
     uint32_t flags = 0;
     int err = new_tree(builder->task, entry, &root, &flags);
     if (err == 0)
-        err = attach(builder, entry->path, root, flags);
+        err = (entry->copies_up ? attach_copy : attach)(builder, entry->path, root, flags);
     if (err == 0 && entry->read_only && !(flags & LINUX_MS_RDONLY))
         err = seal_later(builder, entry->path);
     if (err == 0 && entry->kind == MOUNT_SYS)
@@ -341,6 +381,8 @@ static int apply(struct builder *builder, const struct mount_config *entry)
         err = make_file(builder, entry);
     else if (entry->kind == MOUNT_MAKE_SOCKET)
         err = make_socket(builder, entry);
+    else if (entry->kind == MOUNT_MASK || entry->kind == MOUNT_READ_ONLY)
+        err = cover(builder, entry);
     else
         err = mount_tree(builder, entry);
 
@@ -357,6 +399,18 @@ static int apply(struct builder *builder, const struct mount_config *entry)
                   "or one above it",
                   entry->path, error_text(err));
     return err;
+}
+
+/* Whether the configuration says where a granted socket goes. Otherwise it is where the host has
+ * it. */
+static bool is_placed(uint32_t socket)
+{
+    const struct sandbox_config *config = sandbox_config();
+    for (size_t i = 0; i < config->mount_count; i++) {
+        if (config->mounts[i].kind == MOUNT_MAKE_SOCKET && config->mounts[i].tree == socket)
+            return true;
+    }
+    return false;
 }
 
 static void builder_finish(struct builder *builder)
@@ -388,6 +442,8 @@ int mounts_build(struct task *task)
             task->fs->umask = 0;
     }
     for (uint32_t i = 0; err == 0 && egress_socket_path(i); i++) {
+        if (is_placed(i))
+            continue;
         err = apply(&builder, &(struct mount_config){.kind = MOUNT_MAKE_SOCKET,
                                                      .path = egress_socket_path(i),
                                                      .tree = i,

@@ -1,6 +1,9 @@
 /* The guest's own seccomp. A filter never changes, and points at the ones installed before it, so
  * tasks share their chains. */
+#include <string.h>
+
 #include "base/alloc.h"
+#include "sentry/config.h"
 #include "sentry/kernel/bpf.h"
 #include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/lifecycle.h"
@@ -36,6 +39,23 @@ void seccomp_inherit(struct task *child, const struct task *parent)
         parent->seccomp.filter->refs++;
     seccomp_release(child);
     child->seccomp = parent->seccomp;
+}
+
+int seccomp_start(struct task *task)
+{
+    const struct seccomp_program *program = &sandbox_config()->seccomp;
+    int err = program->length ? bpf_check(program->steps, program->length) : 0;
+    if (err < 0 || !program->length)
+        return err;
+    size_t bytes = program->length * sizeof(*program->steps);
+    struct seccomp_filter *filter = mem_alloc(sizeof(*filter) + bytes);
+    if (!filter)
+        return -ENOMEM;
+    *filter = (struct seccomp_filter){.refs = 1, .chain_insns = program->length};
+    memcpy(filter->program, program->steps, bytes);
+    task->seccomp = (struct task_seccomp){
+        .mode = LINUX_SECCOMP_MODE_FILTER, .filter_count = 1, .filter = filter};
+    return 0;
 }
 
 static bool follows(const struct task *task, const struct task *other)

@@ -17,6 +17,8 @@ MUST_CHECK int64_t seccomp_prctl(struct task *task, uint64_t mode, guest_addr pr
 MUST_CHECK int64_t seccomp_control(struct task *task, uint32_t operation, uint32_t flags,
                                    guest_addr argument);
 
+/* Gives a command's first task the sandbox's filter, if it has one. */
+MUST_CHECK int seccomp_start(struct task *task);
 /* Gives `child` its parent's mode and filters. */
 void seccomp_inherit(struct task *child, const struct task *parent);
 void seccomp_release(struct task *task);

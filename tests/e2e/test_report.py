@@ -6,7 +6,7 @@ import signal
 import unittest
 
 from audit_log import Audited, records
-from harness import SandboxTest, descendants
+from harness import SandboxTest, descendants, stockade
 
 KEYS = {
     *("version", "status", "reason", "advice", "started", "ended", "wall_seconds", "cpu_seconds"),
@@ -103,6 +103,61 @@ class Report(Audited, SandboxTest):
             result = self.sandbox("--report", name, "true")
             self.assertEqual(result.returncode, 125)
             self.assertRegex(result.stderr, f'^stockade: cannot write.* "{name}": .*--report.*\n$')
+
+
+class InNamedSandbox(Audited, SandboxTest):
+    def setUp(self):
+        super().setUp()
+        self.env["STOCKADE_HOME"] = str(self.root / "state")
+        self.log, self.path = self.root / "log", self.root / "report"
+        self.addCleanup(self.stockade, "stop", "box")
+
+    def stockade(self, *arguments):
+        return self.native(stockade(), *arguments)
+
+    def execute(self, *command, options=()):
+        self.result = self.stockade("exec", "--report", self.path, *options, "box", *command)
+        (report,) = records(self.path)
+        self.assertEqual(report["status"], self.result.returncode)
+        self.assertEqual(report.keys() - {"message", "signal"}, KEYS)
+        return report
+
+    def test_each_command_has_its_own(self):
+        outside = self.write(self.root / "outside", "")
+        self.assertEqual(self.execute("true")["reason"], "failed")
+        self.succeed(self.stockade("start", "--write", ".", "box"))
+        self.succeed(self.stockade("exec", "box", "touch", "earlier"))
+        report = self.execute("sh", "-c", f"touch new /tmp/new; cat {outside}")
+        self.assertEqual(
+            [(item["path"], item["source"]) for item in report["files_changed"]],
+            [(f"{self.project}/new", "gofer"), ("/tmp/new", "sentry")],
+        )
+        self.assertIn(f"stockade: {report['advice'][0]}\n", self.result.stderr)
+        report = self.execute("false")
+        self.assertEqual((report["files_changed"], report["refusals"]), ([], []))
+        self.assertEqual(self.result.stderr, "")
+        self.assertEqual(self.execute("sleep", "60", options=["--timeout", "50ms"])["status"], 124)
+
+    def test_a_link_that_the_command_puts_in_its_place_is_not_followed(self):
+        self.path, victim = self.project / "report", self.write(self.root / "victim", "intact")
+        self.succeed(self.stockade("start", "--write", ".", "box"))
+        self.assertEqual(self.execute("ln", "-sf", victim, "report")["status"], 0)
+        self.assertEqual(victim.read_text(), "intact")
+
+    def test_a_detached_command_and_the_log(self):
+        self.succeed(self.stockade("start", "--audit", self.log, "box"))
+        detach = "exec", "-d", "--report", self.path, "box", "sh", "-c", "touch /tmp/a; exit 4"
+        number = self.succeed(self.stockade(*detach)).strip()
+        self.assertEqual(self.stockade("wait", "box", number).returncode, 4)
+        (report,) = records(self.path)
+        self.assertEqual(report["status"], 4)
+        self.assert_has(report["files_changed"], path="/tmp/a")
+        self.succeed(self.stockade("stop", "box"))
+        log = records(self.log)
+        self.assert_has(log, event="start", name="box")
+        self.assert_has(log, event="create", command=int(number), path="/tmp/a")
+        self.assert_has(log, event="command-end", command=int(number), status=4)
+        self.assert_has(log[-1:], event="end", reason="stopped")
 
 
 if __name__ == "__main__":

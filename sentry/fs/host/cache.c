@@ -195,6 +195,8 @@ uint64_t host_guest_ino(const struct hostfs *fs, struct gofer_id id)
  * trees keep their owners, also when the user is root. */
 static uint32_t guest_owner(uint32_t owner, uint32_t host_user, uint32_t guest_user, uint32_t flags)
 {
+    if (sandbox_config()->keeps_owners)
+        return owner;
     if (owner == host_user && !(flags & GOFER_ATTR_SYSTEM))
         return guest_user;
     return owner == UNMAPPED_ID ? 0 : owner;

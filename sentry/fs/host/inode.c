@@ -3,9 +3,11 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "sentry/config.h"
 #include "sentry/fs/host/hostfs.h"
 #include "sentry/fs/host/transfer.h"
 #include "sentry/kernel/budget.h"
+#include "sentry/vfs/attr.h"
 
 /* The number of Linux's own filesystem of that name. statfs reports the host's. */
 #define HOSTFS_MAGIC 0x00c0ffee
@@ -27,6 +29,10 @@ static int host_refresh(UNUSED struct task *task, struct inode *base)
     struct stat status;
     if (open && !host_is_slow(inode) && host_read_status(open->fd, &base->attr, &status) == 0) {
         base->attr.mode = status.st_mode;
+        if (sandbox_config()->keeps_owners) {
+            base->attr.uid = status.st_uid;
+            base->attr.gid = status.st_gid;
+        }
         base->attr_valid_until_ns = valid_until_ns;
         return 0;
     }
@@ -78,6 +84,13 @@ static void lose_link(struct host_inode *inode, const struct gofer_answer *answe
         host_inode_forget(inode);
 }
 
+static void ask_for_owner(struct gofer_request *request, uint32_t uid, uint32_t gid)
+{
+    request->flags |= sandbox_config()->keeps_owners ? GOFER_SET_OWNER : 0;
+    request->uid = uid;
+    request->gid = gid;
+}
+
 static int host_create(UNUSED struct task *task, struct inode *base, const char *name,
                        const struct new_inode *spec, struct inode **out)
 {
@@ -92,6 +105,7 @@ static int host_create(UNUSED struct task *task, struct inode *base, const char 
                                             .mode = spec->mode,
                                             .flags = spec->open_flags == -1 ? 0 : GOFER_AND_OPEN},
                                 .texts = {[GOFER_NAME] = name, [GOFER_OTHER_NAME] = spec->target}};
+    ask_for_owner(&query.request, spec->uid, spec->gid);
     err = ask_and_absorb(dir, NULL, &query, &answer);
     struct host_inode *made = NULL;
     if (err == 0) {
@@ -165,7 +179,7 @@ static int host_rename(UNUSED struct task *task, struct inode *old_base, const c
     return err;
 }
 
-/* Every file that the gofer makes is the host user's, and it can give none away. */
+/* Outside a container, each file that the gofer makes is the host user's, and stays so. */
 static bool keeps_owner(const struct inode *inode, unsigned fields, const struct inode_attr *attr)
 {
     return (!(fields & ATTR_UID) || attr->uid == inode->attr.uid) &&
@@ -176,7 +190,7 @@ static int change_attr(struct inode *base, struct file *file, unsigned fields,
                        const struct inode_attr *attr)
 {
     struct host_inode *inode = host_inode_of(base);
-    if (!keeps_owner(base, fields, attr))
+    if (!sandbox_config()->keeps_owners && !keeps_owner(base, fields, attr))
         return -EPERM;
     if (fields & ATTR_SIZE) {
         int err = host_file_truncate(file, attr->size);
@@ -200,6 +214,9 @@ static int change_attr(struct inode *base, struct file *file, unsigned fields,
                                             .length = attr->size,
                                             .atime = fields & ATTR_ATIME_NOW ? now : attr->atime,
                                             .mtime = fields & ATTR_MTIME_NOW ? now : attr->mtime}};
+    if (fields & (ATTR_UID | ATTR_GID))
+        ask_for_owner(&query.request, fields & ATTR_UID ? attr->uid : ID_UNCHANGED,
+                      fields & ATTR_GID ? attr->gid : ID_UNCHANGED);
     int err = ask_and_absorb(inode, NULL, &query, &answer);
     if (!inode->is_hashed) /* Then the answer has not found it. */
         base->attr_valid_until_ns = 0;

@@ -5,8 +5,11 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/log.h"
+#include "sentry/config.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/proc/files.h"
+#include "sentry/fs/proc/proc.h"
 
 #define STRINGIFY(value) #value
 #define LINE_OF(value) STRINGIFY(value) "\n"
@@ -109,13 +112,17 @@ static const struct proc_entry general_entries[] = {
     {PROC_FILE("vm/overcommit_ratio", 0444), .text = "100\n"},
 };
 
+static struct proc_entry *table;
+
 const struct proc_entry *proc_sysctl_entries(void)
 {
-    static struct proc_entry *table;
     if (table)
         return table;
     size_t declared = ((uintptr_t)sysctls_end - (uintptr_t)sysctls_begin) / sizeof(void *);
-    table = mem_array(declared + ARRAY_SIZE(general_entries) + 1, sizeof(*table));
+    size_t spare = 1; /* for the end, and for those that the configuration adds */
+    for (const char *const *pair = sandbox_config()->sysctls; pair && *pair; pair += 2)
+        spare++;
+    table = mem_array(declared + ARRAY_SIZE(general_entries) + spare, sizeof(*table));
     if (!table)
         return NULL;
     for (size_t i = 0; i < declared; i++) {
@@ -127,4 +134,32 @@ const struct proc_entry *proc_sysctl_entries(void)
     }
     memcpy(table + declared, general_entries, sizeof(general_entries));
     return table;
+}
+
+static int configure(const char *path, const char *text)
+{
+    if (!proc_sysctl_entries())
+        return -ENOMEM;
+    struct proc_entry *entry = table;
+    while (entry->name && strcmp(entry->name, path) != 0)
+        entry++;
+    if (entry->store)
+        return entry->store(&(struct proc_request){.data = entry->data}, text);
+    /* The container's network namespace obeys these, so the guest only has to be told. */
+    if (strncmp(path, "net/", strlen("net/")) != 0)
+        return entry->name ? -EPERM : -ENOENT;
+    *entry = (struct proc_entry){PROC_FILE(path, 0444), .text = text};
+    return 0;
+}
+
+int proc_sysctls_configure(void)
+{
+    for (const char *const *pair = sandbox_config()->sysctls; pair && *pair; pair += 2) {
+        int err = configure(pair[0], pair[1]);
+        if (err < 0) {
+            log_error("cannot set the sysctl \"%s\": %s", pair[0], error_text(err));
+            return err;
+        }
+    }
+    return 0;
 }
