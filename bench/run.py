@@ -11,6 +11,7 @@ modes:
   load     the workloads again with every core busy, and with several sandboxes at once
   scaling  the time for each object, at two sizes ten times apart
   audit    what --audit adds to a build, and to the jobs that make the most records
+  exec     a command in a sandbox that already runs, beside one in a new sandbox
   network  downloads, a published server and many connections; runs alone, in its own network
 
 examples:
@@ -37,12 +38,13 @@ import inputs
 import report
 from audit_cost import audit_table, measure_audit
 from density import Density, measure_density
+from exec_cost import exec_table, measure_exec
 from host import BenchError
 from measure import NATIVE, Contenders, Results, Setting, busy_cores, measure
 from network import NetworkResults, enter_own_network, measure_network
 from workloads import SCALES, WORKLOADS, Workload, scaled
 
-MODES = ["times", "density", "load", "scaling", "audit", "network"]
+MODES = ["times", "density", "load", "scaling", "audit", "exec", "network"]
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin"
 CROWD = 8
 COUNT_MAX = 10_000
@@ -215,6 +217,9 @@ def run_modes(options: argparse.Namespace, setting: Setting) -> Findings:
     if "audit" in options.modes:
         findings.times["audit"] = measure_audit(choose_workloads(options.workloads), setting)
         section("Audit log", audit_table(findings.times["audit"]))
+    if "exec" in options.modes:
+        findings.times["exec"] = measure_exec(setting)
+        section("Named sandbox", exec_table(findings.times["exec"]))
     if "density" in options.modes:
         findings.density = measure_density(setting, options.sandboxes)
         section(f"{options.sandboxes} idle sandboxes", report.density(findings.density))

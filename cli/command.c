@@ -173,6 +173,12 @@ static void enter(struct command *command, enum command_state state)
         command->changed(command);
 }
 
+/* By a limit or a failure. */
+static bool is_forced(const struct outcome *outcome)
+{
+    return outcome->reason && outcome->status && !outcome_is_own(outcome);
+}
+
 static void end(struct command *command)
 {
     struct sandbox *sandbox = sandbox_get();
@@ -180,10 +186,13 @@ static void end(struct command *command)
     deadline_cancel(&command->deadline);
     list_remove(&command->link);
     running_count--;
-    if (command->is_main && sandbox->outcome.reason)
-        command->outcome = sandbox->outcome;
-    else if (command->is_main)
+    if (command->is_main && !sandbox->outcome.reason) {
         sandbox_await_finish(&command->outcome);
+    } else if (command->is_main) {
+        if (!is_forced(&sandbox->outcome)) /* It was stopped, which is no success of its own. */
+            sandbox->outcome.status = command->outcome.status;
+        command->outcome = sandbox->outcome;
+    }
     PLUGINS_CALL(command_ended, sandbox, command);
     enter(command, COMMAND_ENDED);
 }
@@ -320,12 +329,6 @@ static struct outcome outcome_of_status(int status)
     return (struct outcome){.reason = REASON_SIGNALED,
                             .status = EXIT_SIGNAL_BASE + WTERMSIG(status),
                             .signal = WTERMSIG(status)};
-}
-
-/* By a limit or a failure. */
-static bool is_forced(const struct outcome *outcome)
-{
-    return outcome->reason && outcome->status && !outcome_is_own(outcome);
 }
 
 bool commands_hear(const struct control_message *message)

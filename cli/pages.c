@@ -45,7 +45,7 @@ const struct page pages[] = {
      "stockade start --profile agent --idle-timeout 30m box\n"
      "stockade start --from box@ready second       # with the files of a snapshot\n",
      "Its files and options are kept until `stockade rm`, under $STOCKADE_HOME or else the XDG "
-     "state directory. Only you can reach it.\n" DEFAULT_POLICY,
+     "state directory. Only you can reach it. --timeout limits the whole sandbox, and --max-output each command.\n" DEFAULT_POLICY,
      .use = FOR_START},
     {"exec", "[OPTIONS] NAME [--] COMMAND [ARG...]", "Run a command in a running sandbox",
      "stockade exec --timeout 5m box make test\n"
@@ -74,7 +74,7 @@ const struct page pages[] = {
      "stockade logs box \"$id\"\n", .switches = {JSON_SWITCH}},
     {"pause", "NAME", "Freeze every process in a sandbox", .examples = "stockade pause box\n"},
     {"resume", "NAME", "Let a paused sandbox go on", .examples = "stockade resume box\n"},
-    {"stop", "NAME", "End a sandbox's processes, and keep its files",
+    {"stop", "NAME...", "End a sandbox's processes, and keep its files",
      .examples = "stockade stop box\n"},
     {"rm", "[--force] NAME...", "Remove sandboxes, with their files and snapshots",
      .examples = "stockade rm box\n",

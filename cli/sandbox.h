@@ -12,6 +12,7 @@
 
 #define EXIT_LIMIT_REACHED 124
 #define EXIT_SIGNAL_BASE 128
+#define STOP_PATIENCE_NS (5 * NS_PER_SEC)
 #define OUTCOME_MESSAGE_BYTES 1024
 
 /* Why a command or a sandbox ended. Plug-ins add reasons of their own. */

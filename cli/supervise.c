@@ -212,7 +212,8 @@ static void await_reaping(const struct sandbox *sandbox)
     poll(&(struct pollfd){.fd = sandbox->control}, 1, REAPING_MS_MAX);
 }
 
-#define SET_FAILURE(outcome, ...) outcome_set(outcome, REASON_FAILED, EXIT_STOCKADE_FAILED, __VA_ARGS__)
+#define SET_FAILURE(outcome, ...)                                                                  \
+    outcome_set(outcome, REASON_FAILED, EXIT_STOCKADE_FAILED, __VA_ARGS__)
 
 static void describe_loss(struct outcome *outcome, const char *part, int status)
 {
@@ -270,6 +271,9 @@ const struct outcome *sandbox_supervise(void)
         events_wait();
     if (has_lost_part && !is_cut_short)
         *outcome = (struct outcome){.reason = REASON_FAILED, .status = EXIT_STOCKADE_FAILED};
+    else if (!has_finished && !outcome->status && sandbox->grace_ns && sandbox->is_ready)
+        SET_FAILURE(outcome, "the sandbox ended before it had written its files, so changes that "
+                             "were not synced may be lost");
     PLUGINS_CALL(ending, sandbox);
     if (has_finished)
         await_reaping(sandbox);

@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/named/server.h"
 
-#define STOP_PATIENCE_NS (5 * NS_PER_SEC)
+#define TAG_STOPPER INT64_MIN /* Other negative tags are lists. */
 #define SHOWN_PROGRAM_BYTES 64
 #define SHOWN_COMMANDS_MAX 256
 
@@ -67,9 +67,18 @@ static void serve_resume(struct client *client, UNUSED struct wire_message *requ
     set_paused(client, false);
 }
 
-/* The answer is that the connection ends. */
-static void serve_stop(UNUSED struct client *client, struct wire_message *request)
+static void tell_stoppers(struct sandbox *sandbox)
 {
+    list_for_each (client, server_clients(), struct client, link) {
+        if (client->tag == TAG_STOPPER && strcmp(sandbox->outcome.reason, REASON_FAILED) == 0)
+            client_refuse(client, "%s", sandbox->outcome.message);
+    }
+}
+
+/* Unless it goes wrong, the answer is that the connection ends. */
+static void serve_stop(struct client *client, struct wire_message *request)
+{
+    client->tag = TAG_STOPPER;
     sandbox_stop(REASON_STOPPED, wire_number(request->body, "at_once") ? 0 : STOP_PATIENCE_NS);
 }
 
@@ -106,6 +115,7 @@ static bool hear_list(UNUSED struct sandbox *sandbox, const struct control_messa
 
 const struct plugin controls_plugin = {
     .hear = hear_list,
+    .explain = tell_stoppers,
     .requests = (const struct request_type[]){{"describe", serve_describe},
                                               {"pause", serve_pause},
                                               {"resume", serve_resume},

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/audit/masks.h"
 #include "cli/command.h"
 #include "cli/named/logbook.h"
 #include "cli/named/named.h"
@@ -51,6 +52,7 @@ static bool copy_chunk(struct stream *stream)
         writer->output_left -= allowed;
         writer->has_exceeded |= allowed < (size_t)length;
     }
+    masks_apply(bytes, allowed, false);
     if (allowed)
         logbook_add(&output, writer ? writer->command->id : 0, stream->kind, bytes, allowed);
     return true;

@@ -59,7 +59,9 @@ int named_seize(const char *name, bool at_once, bool *was_running)
         int err = remote_try(reached.connection,
                              wire_put_number(remote_request("stop"), "at_once", at_once), NULL, 0,
                              REMOTE_PATIENCE_MS, &reply);
-        if (err != -EPIPE)
+        if (err == 0 && !at_once)
+            FAIL("%s", wire_text(reply.body, "error"));
+        if (err < 0 && err != -EPIPE)
             FAIL("the sandbox \"%s\" does not stop; if it is a suspended `stockade run`, continue "
                  "that",
                  name);

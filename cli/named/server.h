@@ -12,7 +12,7 @@ struct client {
     /* A request that is answered later sets these. The client is freed once `gone` returns. */
     void (*gone)(struct client *client);
     void *owner;
-    int64_t tag;
+    int64_t tag; /* if positive, the command whose end it awaits */
 };
 
 struct request_type {

@@ -15,7 +15,6 @@
 
 #define STARTING_NS_MAX (60 * NS_PER_SEC)
 #define STARTING_RETRY_US 2000
-#define STOP_PATIENCE_NS (5 * NS_PER_SEC)
 
 static int ready_pipe;
 static int64_t idle_since_ns;

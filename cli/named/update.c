@@ -12,9 +12,6 @@
 
 #define TURN_FILE "updating" /* its lock keeps one update from undoing another */
 
-static const char *const live_flags[] = {"allow",   "deny",    "network",  "publish",
-                                         "timeout", "memory",  "cpus",     "pids-limit",
-                                         "disk",    "io-rate", "cpu-time", "idle-timeout"};
 static bool went_out, has_stayed;
 
 static bool goes_out(const struct network_options *network)
@@ -155,22 +152,15 @@ static void put_rules(struct json_object *request, const struct options *options
     wire_put(request, "deny", list_of(&policy.network.deny));
 }
 
-/* Returns whether one of them is about the network. */
-static bool check_unset(const struct strings *unset)
+static bool concerns_network(const struct options *given)
 {
-    const size_t network_flags = 4;
-    bool touches_network = false;
-    for (size_t i = 0; i < unset->count; i++) {
-        size_t index = 0;
-        while (index < ARRAY_SIZE(live_flags) && strcmp(live_flags[index], unset->items[i]) != 0)
-            index++;
-        if (index == ARRAY_SIZE(live_flags))
-            FAIL("update cannot drop --%s; stop the sandbox, and give --unset %s to `stockade "
-                 "start`",
-                 unset->items[i], unset->items[i]);
-        touches_network |= index < network_flags;
+    static const char *const names[] = {"allow", "deny", "network", "publish"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strings_has(&given->unset, names[i]))
+            return true;
     }
-    return touches_network;
+    const struct network_options *network = &given->network;
+    return goes_out(network) || network->is_closed || network->deny.count || network->port_count;
 }
 
 int command_update(const char *const *words)
@@ -181,9 +171,6 @@ int command_update(const char *const *words)
         FAIL("unexpected argument \"%s\"; options go before the name", given.command[0]);
     log_set_quiet(given.quiet);
     const char *name = given.name;
-    bool touches_network = check_unset(&given.unset) || goes_out(&given.network) ||
-                           given.network.is_closed || given.network.deny.count ||
-                           given.network.port_count;
     state_require(name);
     const char *turn_path = path_in(state_sandbox_path(name), TURN_FILE);
     AUTO(fd) int turn = open(turn_path, O_RDWR | O_CREAT | O_CLOEXEC, STATE_FILE_MODE);
@@ -198,7 +185,7 @@ int command_update(const char *const *words)
     const char *settings = options_store(&options);
     AUTO(object)
     struct json_object *request = wire_put_text(remote_request("update"), "settings", settings);
-    if (touches_network)
+    if (concerns_network(&given))
         put_rules(request, &options);
     if (reached.connection >= 0) {
         AUTO(wire_message)
