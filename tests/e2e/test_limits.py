@@ -289,7 +289,7 @@ class OtherLimits(LimitTest):
     def test_a_sandbox_that_was_idle_is_still_held(self):
         process = self.start("--cpu-time", "300ms", "sh", "-c", "read x; ./hog spin 20000")
         timers = Path(f"/proc/{process.pid}/timers")
-        if timers.exists() and os.access(timers, os.R_OK):
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # Only root may look.
             wait_until(lambda: "signal: 26/" in timers.read_text(), "its sleep", TIMEOUT)
         print(file=process.stdin, flush=True)
         self.assertEqual(process.wait(2 * TIMEOUT), 124)
