@@ -165,6 +165,8 @@ static void conclude(struct command *command)
         process_put(command->process);
     if (command->config && command->config->is_main)
         init_finish(-1);
+    else
+        platform_expect_spawn(); /* The next command then finds a stub waiting. */
     if (command->config)
         control_unmap(command->config, command->config_size);
 }
