@@ -390,3 +390,41 @@ class Profiles(PolicyTest):
         self.assertNotIn("timeout", self.policy("--profile=agent"))
         self.assertEqual(self.sh("touch made; ls", "--profile=agent"), "made\n")
         self.assertFalse((self.project / "made").exists())
+
+
+class Stored(PolicyTest):
+    def setUp(self):
+        super().setUp()
+        self.addCleanup(self.native, stockade(), "rm", "--force", "box", cwd=self.root)
+
+    def call(self, *arguments, **overrides):
+        return self.succeed(self.native(stockade(), *arguments, **overrides))
+
+    def test_a_sandbox_comes_back_the_same_from_anywhere_and_keeps_no_secret(self):
+        self.mkdir("out")
+        self.write("private", "")
+        keys = {"write": ["out"], "hide": ["private"], "secret": ["KEY@a.test"], "env": ["A=1"]}
+        self.call("start", *self.file(keys), "-e", f"KEY={SECRET}", "box")
+        self.call("stop", "box")
+        self.file({})
+        self.call("start", "-eB=2", "box", cwd=self.mkdir(self.root / "elsewhere"))
+        output = self.call("exec", "box", "sh", "-c", "touch out/made; echo $PWD * $A$B ${KEY%-*}")
+        self.assertEqual(output, f"{self.project} out 12 stockade-secret\n")
+        self.assertTrue((self.project / "out/made").exists())
+        self.call("stop", "box")
+        for path in (self.root / "state").rglob("*"):
+            self.assertFalse(path.is_file() and SECRET.encode() in path.read_bytes(), path)
+
+    def test_a_link_in_place_of_its_directory_is_not_followed(self):
+        directory = self.mkdir("sub")
+        self.call("run", "--name", "box", "true", cwd=directory)
+        directory.rmdir()
+        directory.symlink_to(self.mkdir(self.home / ".ssh"))
+        result = self.native(stockade(), "start", "box")
+        self.assertEqual(result.returncode, 125)
+        self.assertIn("leads through a link", result.stderr)
+
+    def test_update_unsets_only_what_it_can_change(self):
+        self.assertIn(
+            "does not take --hide", self.native(stockade(), "update", "--unset=hide", "box").stderr
+        )
