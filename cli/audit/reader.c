@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/host.h"
@@ -114,12 +115,25 @@ static void hear_bell(struct source *bell, UNUSED short revents)
     }
 }
 
+/* The user's soft limit on the size of files is meant for the guest. */
+static bool resize(int memfd, off_t size)
+{
+    struct rlimit limit = {0};
+    if (ftruncate(memfd, size) == 0)
+        return true;
+    if (getrlimit(RLIMIT_FSIZE, &limit) < 0 ||
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) < 0)
+        return false;
+    bool is_resized = ftruncate(memfd, size) == 0;
+    return setrlimit(RLIMIT_FSIZE, &limit) == 0 && is_resized;
+}
+
 int reader_make_trail(enum witness witness)
 {
     struct trail *trail = &trails[witness];
     AUTO(fd) int memfd = memfd_create("stockade-trail", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *memory = MAP_FAILED;
-    if (memfd >= 0 && ftruncate(memfd, sizeof(*trail->memory)) == 0 &&
+    if (memfd >= 0 && resize(memfd, sizeof(*trail->memory)) &&
         fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         memory = mmap(NULL, sizeof(*trail->memory), PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
     int err = memory == MAP_FAILED ? -errno : 0;

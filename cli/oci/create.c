@@ -11,6 +11,7 @@
 #include "cli/oci/container.h"
 #include "cli/oci/files.h"
 #include "cli/oci/helper.h"
+#include "cli/oci/kernel.h"
 #include "cli/oci/namespaces.h"
 #include "cli/oci/policy.h"
 #include "cli/oci/runtime.h"
@@ -59,6 +60,7 @@ static void prepare(const char *id, const char *bundle_option)
     if (strcmp(config->root, "/") == 0)
         FAIL("the root filesystem cannot be the host's own; bind it somewhere else first");
     namespaces_check(config);
+    oci_prepare_kernel(config);
     attachment_check(&container.attachment, &config->process);
     container.options = oci_make_options(config, id, bundle);
     container.record = record_make(id, bundle, text, config);

@@ -19,6 +19,9 @@
 #define TMPFS_MODE 01777
 #define PASSED_FLAGS (LINUX_MS_NOSUID | LINUX_MS_NODEV | LINUX_MS_NOEXEC)
 
+static const char *const *sysctls;
+static struct seccomp_program filter;
+
 static void add_word(struct policy *policy, const char *word, const char *value)
 {
     strings_add(&policy->gofer_words, word);
@@ -269,6 +272,12 @@ static struct seccomp_program compile_profile(struct json_object *json)
     return program;
 }
 
+void oci_prepare_kernel(const struct oci_config *config)
+{
+    sysctls = list_sysctls(config);
+    filter = compile_profile(config->seccomp);
+}
+
 void oci_describe_kernel(const struct oci_config *config, struct policy *policy)
 {
     add_tree(policy, config->root,
@@ -286,6 +295,6 @@ void oci_describe_kernel(const struct oci_config *config, struct policy *policy)
     /* Each command brings its own limits. This one is for copying up. */
     policy->sandbox.rlimits[LINUX_RLIMIT_FSIZE] = (struct linux_rlimit){UINT64_MAX, UINT64_MAX};
     policy->sandbox.keeps_owners = true;
-    policy->sandbox.sysctls = list_sysctls(config);
-    policy->sandbox.seccomp = compile_profile(config->seccomp);
+    policy->sandbox.sysctls = sysctls;
+    policy->sandbox.seccomp = filter;
 }

@@ -5,9 +5,13 @@ import socket
 import stat
 import unittest
 
-from oci_lab import Bundle, only_stockade, succeed, wait_for
+from oci_lab import Bundle, enter, only_stockade, succeed, wait_for
 
 USER = {"uid": 1000, "gid": 1000}
+
+
+def setUpModule():
+    enter()
 
 
 def owner(path):
@@ -175,8 +179,8 @@ class Mounts(KernelTest):
     def test_files_and_devices(self):
         (self.box.top / "hosts").write_text("given\n")
         self.box.bind(self.box.top / "hosts", "/etc/hosts")
-        self.box.bind("/dev/zero", "/etc/group")
-        script = "echo more >>/etc/hosts; head -c3 /etc/group | wc -c"
+        self.box.bind("/dev/zero", "/zeros")
+        script = "echo more >>/etc/hosts; head -c3 /zeros | wc -c"
         self.assertEqual(self.words(script), ["3"])
         self.assertEqual((self.box.top / "hosts").read_text(), "given\nmore\n")
 
@@ -264,7 +268,7 @@ class Seccomp(KernelTest):
     def test_what_cannot_be_honoured_is_refused(self):
         for action in "SCMP_ACT_NOTIFY", "SCMP_ACT_OTHER":
             self.profile({"names": ["mkdir"], "action": action})
-            self.assertRegex(self.refusal(), "SCMP_ACT_|seccomp")
+            self.assertRegex(self.refusal(), "SCMP_ACT_|listenerPath")
 
 
 if __name__ == "__main__":
