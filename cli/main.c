@@ -77,11 +77,10 @@ static int dispatch(const char *name, const char *const *words)
         if (strcmp(name, subcommands[i].name) == 0)
             return subcommands[i].run(words);
     }
-    if (strcmp(name, "--version") == 0) {
-        puts("stockade " STOCKADE_VERSION);
-        return 0;
-    }
-    FAIL("unknown command \"%s\"; to run a program, use `stockade run %s`", name, name);
+    if (strcmp(name, "--version") != 0)
+        FAIL("unknown command \"%s\"; to run a program, use `stockade run %s`", name, name);
+    puts("stockade " STOCKADE_VERSION);
+    return 0;
 }
 
 int main(int argc, char **argv)

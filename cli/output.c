@@ -14,7 +14,7 @@
 #include "cli/text.h"
 
 #define CHUNK_BYTES (16 * KIB)
-#define RELAYS_MAX 4              /* the log, the console, and two streams */
+#define RELAYS_MAX 4                /* the log, the console, and two streams */
 #define DRAINED_BYTES_MAX (4 * MIB) /* more than a pipe holds */
 
 struct relay {
@@ -63,8 +63,8 @@ static bool copy_chunk(struct relay *relay)
     ssize_t length = relay->pipe < 0 ? -1 : read(relay->pipe, chunk, relay->chunk_bytes);
     if (length < 0)
         return false;
-    bool shown = length > 0 &&
-                 (relay->kind == OUTPUT_LOG ? show_log : show_guest)(relay->to, chunk, (size_t)length);
+    bool shown = length > 0 && (relay->kind == OUTPUT_LOG ? show_log : show_guest)(relay->to, chunk,
+                                                                                   (size_t)length);
     if (!shown) {
         source_remove(&relay->source);
         close(fd_take(&relay->pipe));

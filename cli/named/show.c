@@ -11,13 +11,28 @@
 #define DESCRIBE_PATIENCE_MS 5000
 #define DEPTH_MAX 8
 
+#define FOR_EACH_MEMBER(entry, object)                                                             \
+    for (const struct lh_entry *(entry) = lh_table_head(json_object_get_object(object)); entry;    \
+         (entry) = lh_entry_next(entry))
+
+static void copy_members(struct json_object *to, const struct json_object *from)
+{
+    FOR_EACH_MEMBER(entry, from)
+    {
+        wire_put(to, lh_entry_k(entry), json_object_get(lh_entry_v(entry)));
+    }
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it */
 static void write_value(struct json *json, const char *key, struct json_object *value, int depth)
 {
     enum json_type type = depth < DEPTH_MAX ? json_object_get_type(value) : json_type_null;
     if (type == json_type_object) {
         json_open(json, key, '{');
-        json_object_object_foreach(value, name, member) write_value(json, name, member, depth + 1);
+        FOR_EACH_MEMBER(entry, value)
+        {
+            write_value(json, lh_entry_k(entry), lh_entry_v(entry), depth + 1);
+        }
         json_close(json, '}');
     } else if (type == json_type_array) {
         json_open(json, key, '[');
@@ -45,8 +60,7 @@ static void print_document(const char *key, struct json_object *value)
     if (key) {
         wire_put(document, key, json_object_get(value));
     } else {
-        json_object_object_foreach(value, name, member)
-            wire_put(document, name, json_object_get(member));
+        copy_members(document, value);
     }
     write_value(&json, NULL, document, 0);
     puts(text_of(&json.text));
@@ -69,8 +83,7 @@ static struct json_object *describe(const char *name)
                           &reply));
     struct json_object *description = wire_put_text(NULL, "name", name);
     if (*wire_text(reply.body, "state")) {
-        json_object_object_foreach(reply.body, key, value)
-            wire_put(description, key, json_object_get(value));
+        copy_members(description, reply.body);
     } else {
         wire_put_text(description, "state", state_is_locked(name) ? "busy" : "stopped");
     }
@@ -111,8 +124,11 @@ int command_ls(const char *const *words)
 static void print_lines(const char *path, struct json_object *value)
 {
     if (json_object_is_type(value, json_type_object)) {
-        json_object_object_foreach(value, key, member)
-            print_lines(text_format("%s%s%s", path, *path ? "." : "", key), member);
+        FOR_EACH_MEMBER(entry, value)
+        {
+            const char *key = lh_entry_k(entry);
+            print_lines(text_format("%s%s%s", path, *path ? "." : "", key), lh_entry_v(entry));
+        }
     } else if (json_object_is_type(value, json_type_array)) {
         for (size_t i = 0; i < json_object_array_length(value); i++)
             print_lines(path, json_object_array_get_idx(value, i));

@@ -376,8 +376,8 @@ int inherited_file_new(int fd, uint32_t flags, uint32_t command_id, struct file 
     AUTO(file) struct file *file = NULL;
     int err = describe(inherited);
     if (err == 0)
-        err = open_with(inode, inherited->is_stream ? &stream_ops : &shared_offset_ops, flags,
-                        &file);
+        err =
+            open_with(inode, inherited->is_stream ? &stream_ops : &shared_offset_ops, flags, &file);
     if (err == 0)
         err = name_file(file);
     if (err == 0)
