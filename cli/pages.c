@@ -45,7 +45,8 @@ const struct page pages[] = {
      "stockade start --profile agent --idle-timeout 30m box\n"
      "stockade start --from box@ready second       # with the files of a snapshot\n",
      "Its files and options are kept until `stockade rm`, under $STOCKADE_HOME or else the XDG "
-     "state directory. Only you can reach it. --timeout limits the whole sandbox, and --max-output each command.\n" DEFAULT_POLICY,
+     "state directory. Only you can reach it. --timeout limits the whole sandbox, and --max-output "
+     "each command.\n" DEFAULT_POLICY,
      .use = FOR_START},
     {"exec", "[OPTIONS] NAME [--] COMMAND [ARG...]", "Run a command in a running sandbox",
      "stockade exec --timeout 5m box make test\n"
