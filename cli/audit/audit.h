@@ -16,9 +16,9 @@ MUST_CHECK struct reporter *reporter_new(int fd, bool is_detached);
 /* Call after it, with its result. It is freed when the command ends, or now if that is NULL. */
 void reporter_follow(struct reporter *reporter, const struct command *command);
 
-/* report.c, for the process that the user started. Call before `options` are parsed: from then on
+/* report.c, for the process that the user started. Call before the options are parsed: from then on
  * a report is written however this process exits. */
-void report_expect(const struct options *options);
+void report_expect(const struct options *to_be_parsed);
 /* Call once they are parsed. Ends the process if the file cannot be written. */
 void report_open(void);
 /* A descriptor for reporter_new, in another process; -1 without --report. It stays ours. */

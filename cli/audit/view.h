@@ -23,7 +23,7 @@ struct finding {
 };
 
 /* Call once the policy is complete. */
-void view_setup(const struct policy *policy);
+void view_setup(const struct policy *complete);
 /* For a path that the guest did not find, or was to make. With `follows_links`, which is slower, it
  * also sees a link that leads out of what is shown. */
 void view_judge_missing(const char *path, bool changes, bool follows_links,

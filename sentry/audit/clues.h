@@ -12,7 +12,7 @@ enum clue_shelf {
 };
 
 /* Fills in who met it, records it if that is wanted, and remembers it. */
-void clue_add(const struct task *task, enum clue_shelf shelf, struct trail_entry *entry);
+void clue_add(const struct task *task, enum clue_shelf index, struct trail_entry *entry);
 /* The task's process has ended. If it was a command's first and has failed, the supervisor gets the
  * command's clues. Blocks. */
 void clues_conclude(struct task *task);

@@ -53,7 +53,7 @@ class KernelTest(unittest.TestCase):
 class Owners(KernelTest):
     def test_are_the_images_and_bind_a_user(self):
         self.process["user"] = USER
-        script = "stat -c %u:%g / /home/app/private; cat ~/private; fails touch /etc/new; fails chown 0 ~"
+        script = "stat -c %u:%g / ~/private; cat ~/private; fails touch /new; fails chown 0 ~"
         self.assertEqual(self.words(script), ["0:0", "1000:1000", "app's"])
 
     def test_what_a_user_makes_is_that_users(self):
@@ -84,7 +84,9 @@ class Owners(KernelTest):
     @only_stockade
     def test_a_volume_gets_no_setuid_program(self):
         volume = self.volume("/volume")
-        self.sh("cd /volume; touch a; fails chmod u+s a; fails chmod g+s a; fails ln /bin/busybox b")
+        self.sh(
+            "cd /volume; touch a; fails chmod u+s a; fails chmod g+s a; fails ln /bin/busybox b"
+        )
         self.assertEqual(owner(volume / "a"), (0, 0, 0o644))
 
     def test_follow_the_id_mappings(self):
@@ -158,7 +160,8 @@ class Mounts(KernelTest):
         self.tmpfs("/root")
         self.tmpfs("/fixed", "ro")
         script = """
-            stat -c %u:%g:%a /own /new/deep /root; fails head -c 70000 /dev/zero >/own/f; fails touch /fixed/f
+            stat -c %u:%g:%a /own /new/deep /root
+            fails head -c 70000 /dev/zero >/own/f; fails touch /fixed/f
         """
         self.assertEqual(self.words(script), ["5:6:710", "0:0:1777", "0:0:700"])
 
@@ -189,7 +192,9 @@ class Mounts(KernelTest):
         server.bind(str(self.box.top / "log"))
         server.listen()
         self.box.bind(self.box.top / "log", "/run/service")
-        self.assertEqual(self.words(f"stat -c %F /run/service; fails ls {self.box.top}"), ["socket"])
+        self.assertEqual(
+            self.words(f"stat -c %F /run/service; fails ls {self.box.top}"), ["socket"]
+        )
 
     def test_only_rbind_brings_the_mounts_below(self):
         for options, expected in (["rbind"], ["inner"]), (["bind"], []):
@@ -213,7 +218,8 @@ class Mounts(KernelTest):
         self.linux["readonlyPaths"] = ["/proc/sys", "/root", "/etc/passwd", "/absent"]
         script = """
             cat /proc/stat /etc/group; find /home/app /sys/fs -mindepth 1; echo gone >/etc/group
-            fails touch /home/app/new; fails touch /root/new; fails tee -a /etc/passwd; fails ls /absent
+            fails touch /home/app/new; fails touch /root/new
+            fails tee -a /etc/passwd; fails ls /absent
             fails tee /proc/sys/kernel/msgmax; touch /etc/new; cat /proc/sys/kernel/hostname
         """
         self.assertEqual(self.words(script), ["box"])
@@ -231,7 +237,9 @@ class Sysctls(KernelTest):
         }
         self.linux["sysctl"] = settings
         paths = " ".join(name.replace(".", "/") for name in settings)
-        self.assertEqual(self.words(f"cd /proc/sys; cat {paths}"), " ".join(settings.values()).split())
+        self.assertEqual(
+            self.words(f"cd /proc/sys; cat {paths}"), " ".join(settings.values()).split()
+        )
 
     def test_the_hosts_and_bad_ones_are_refused(self):
         for name, value in ("vm.swappiness", "1"), ("kernel.msgmax", "many"):

@@ -225,6 +225,7 @@ TEST(no_privileged_file_is_made)
     assert_ok(chmod("tree/program", S_ISUID | 0755));
     START(GOFER_WRITE, "@/tree");
     assert_refused(make("", "device", S_IFCHR), EPERM);
+    assert_refused(ASK(SETATTR, .path = "file", .head.flags = GOFER_SET_OWNER), EPERM);
     assert_refused(move("file", "moved", RENAME_WHITEOUT), EINVAL);
     assert_served(make("", "new", S_IFREG | S_ISUID | S_ISGID));
     assert_int_equal(mode_of("tree/new"), 0755);
