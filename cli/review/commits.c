@@ -37,7 +37,7 @@ static bool descends(const char *value, const char *ancestor)
 {
     git_oid new, old;
     return parse_id(value, &new) && parse_id(ancestor, &old) &&
-           git_graph_descendant_of(objects.repository, &new, &old) == 1;
+           objects_descends(&objects, &new, &old);
 }
 
 static struct version version_of_ref(const char *value)

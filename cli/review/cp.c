@@ -97,6 +97,6 @@ int command_cp(const char *const *words)
     if (err < 0 && err != -EPIPE)
         FAIL("cannot copy: on the host, \"%s\": %s", text_of(&archive->path), error_text(err));
     if (err < 0 || !is_whole)
-        FAIL("the copy was cut short; see `stockade logs %s`", name);
+        FAIL("the copy is incomplete, because the sandbox \"%s\" did not finish it", name);
     return 0;
 }

@@ -10,7 +10,6 @@
 #define INDEX_BYTES_MAX GIB
 
 DEFINE_AUTO(index, git_index, git_index_free)
-DEFINE_AUTO(commit, git_commit, git_commit_free)
 
 struct update {
     git_repository *repository;

@@ -119,10 +119,10 @@ struct seen_object {
 };
 
 /* Whether `id` is met for the first time. */
-static bool mark_seen(struct objects *objects, const git_oid *id)
+static bool mark_seen(struct hash_table *table, const git_oid *id)
 {
     uint64_t hash = hash_bytes(id, sizeof(*id), 0);
-    hash_for_each_match (seen, &objects->seen, hash, struct seen_object, node) {
+    hash_for_each_match (seen, table, hash, struct seen_object, node) {
         if (git_oid_equal(&seen->id, id))
             return false;
     }
@@ -130,7 +130,7 @@ static bool mark_seen(struct objects *objects, const git_oid *id)
     if (!seen)
         FAIL("cannot follow the sandbox's commits: %s", error_text(ENOMEM));
     seen->id = *id;
-    hash_insert(&objects->seen, &seen->node, hash);
+    hash_insert(table, &seen->node, hash);
     return true;
 }
 
@@ -193,7 +193,7 @@ const char *objects_want(struct objects *objects, const git_oid *tip)
             APPEND(objects->missing, objects->missing_count, step.id);
             continue;
         }
-        if (!mark_seen(objects, &step.id) || git_odb_exists(objects->host, &step.id))
+        if (!mark_seen(&objects->seen, &step.id) || git_odb_exists(objects->host, &step.id))
             continue;
         size_t size = 0;
         git_object_t type = GIT_OBJECT_ANY;
@@ -208,6 +208,29 @@ const char *objects_want(struct objects *objects, const git_oid *tip)
     }
     free(stack.steps);
     return NULL;
+}
+
+bool objects_descends(const struct objects *objects, const git_oid *tip, const git_oid *ancestor)
+{
+    int answer = git_graph_descendant_of(objects->repository, tip, ancestor);
+    if (answer >= 0)
+        return answer;
+    /* That gives up at the missing parents of a shallow clone. */
+    struct hash_table seen = {0};
+    struct stack queue = {0};
+    push(&queue, tip, GIT_OBJECT_COMMIT);
+    bool is_found = false;
+    for (size_t at = 0; !is_found && at < MIN(queue.count, GIT_OBJECTS_MAX); at++) {
+        git_oid id = queue.steps[at].id;
+        is_found = git_oid_equal(&id, ancestor);
+        AUTO(commit) git_commit *commit = NULL;
+        if (!mark_seen(&seen, &id) || git_commit_lookup(&commit, objects->repository, &id) < 0)
+            continue;
+        for (unsigned i = 0; i < git_commit_parentcount(commit); i++)
+            push(&queue, git_commit_parent_id(commit, i), GIT_OBJECT_COMMIT);
+    }
+    free(queue.steps);
+    return is_found;
 }
 
 static const char *write_loose(const struct objects *objects, const git_oid *id)

@@ -12,6 +12,7 @@
 #define GIT_OBJECTS_MAX 2000000
 #define GIT_SCRATCH_BYTES_MAX (16 * GIB)
 
+DEFINE_AUTO(commit, git_commit, git_commit_free)
 DEFINE_AUTO(tree, git_tree, git_tree_free)
 
 struct objects {
@@ -34,6 +35,7 @@ MUST_CHECK const char *index_prepare(struct objects *objects, const git_oid *old
                                      const git_oid *new);
 MUST_CHECK int index_write(const struct review_source *source);
 
+bool objects_descends(const struct objects *objects, const git_oid *tip, const git_oid *ancestor);
 /* What libgit2 last complained of. */
 const char *git_problem(void);
 /* Copies `size` bytes of `fd` to the relative `path` in scratch. */

@@ -10,6 +10,7 @@
 #include "base/host.h"
 #include "cli/audit/path_rules.h"
 #include "cli/named/named.h"
+#include "cli/policy/plan.h"
 #include "cli/review/nodes.h"
 #include "cli/store/files.h"
 #include "cli/store/state.h"
@@ -19,7 +20,7 @@
 
 static struct view view;
 static struct policy policy;
-static struct strings other_mounts; /* inside the project */
+static struct strings excluded; /* other mounts and our own files, where they lie in the project */
 
 int source_open_data(const struct guest_node *node)
 {
@@ -44,7 +45,7 @@ int64_t origin_time_ns(const struct layer_origin *origin)
 
 bool source_excludes(const char *path)
 {
-    return strings_has(&other_mounts, path) || path_is_hidden(path);
+    return strings_has(&excluded, path) || path_is_hidden(path);
 }
 
 static uint64_t size_of(const struct guest_node *node)
@@ -158,7 +159,10 @@ static const char *make_policy(const char *name)
     log_set_quiet(false);
     path_rules_setup(&policy.gofer_words);
     for (size_t i = 0; i < stored.cache_count; i++)
-        strings_add(&other_mounts, stored.caches[i].guest);
+        strings_add(&excluded, stored.caches[i].guest);
+    strings_add(&excluded, route_of("/", state_path()).end);
+    if (stored.audit)
+        strings_add(&excluded, route_of("/", stored.audit).end);
     return stored.project;
 }
 
@@ -201,7 +205,7 @@ void source_open(const char *name, struct review_source *source)
     for (size_t i = 0; i < policy.sandbox.mount_count; i++) {
         const char *path = policy.mounts[i].path;
         if (path_within(path, project) && strcmp(path, project) != 0)
-            strings_add(&other_mounts, path);
+            strings_add(&excluded, path);
     }
 
     source->own_directory = path_in(state_sandbox_path(name), OWN_DIRECTORY);

@@ -104,7 +104,50 @@ class ReviewTest(SandboxTest):
         return result.stderr
 
     def assert_patch_gives(self, start, expected):
-        copy = self.expected(start)
+        # Git knows no empty directories, and stumbles over those that a file replaces.
+        copy = self.expected(start, "find . -mindepth 1 -type d -empty -delete")
         patch = self.ok("diff", "--patch", "box", text=False)
         self.succeed(self.native("git", "apply", input=patch, text=False, cwd=copy))
         self.assertEqual(tree(copy, for_git=True), tree(expected, for_git=True))
+
+
+@needs("strace")
+class InterruptionTest(ReviewTest):
+    START = "mkdir d e; echo 1 | tee a b d/c e/f g"
+    EDITS = "echo 2 >>a; mv b moved; rm -r d e g; echo >d; mkdir g; echo 2 >g/h; ln -s a link"
+
+    def interrupt(self, call, fault, when):
+        """Applies, with the fault at that use of the system call."""
+        trace = ["strace", "-o/dev/null", f"-e{call}", f"-einject={call}:{fault}:when={when}"]
+        return self.native(*trace, stockade(), "apply", "box")
+
+    def setUp(self):
+        super().setUp()
+        self.host(self.START)
+        self.commit_all()
+        self.leave(f"{self.EDITS}; git add .; git commit -qm second")
+        self.old, self.new = tree(self.project), tree(self.expected(self.START, self.EDITS))
+
+    def assert_whole(self):
+        for path, found in tree(self.project).items():
+            if not path.endswith(".stockade-apply"):
+                self.assertIn(found, (self.old.get(path), self.new.get(path)), path)
+        self.host("git fsck --no-dangling --connectivity-only")
+
+    def assert_finishes(self):
+        self.apply()
+        self.assertEqual(tree(self.project), self.new)
+        self.assertEqual(self.host("find . ../state -name '.stockade*' -o -name scratch"), "")
+        self.assertEqual(self.host("git status --short; git log --format=%s"), "second\nfirst\n")
+
+    def crawl(self, call, fault):
+        """Lets each run get just a little further than the one before."""
+        faults, when, reached = 0, 1, None
+        while (result := self.interrupt(call, fault, when)).returncode:
+            self.assertLess(faults := faults + 1, 200, result.stderr)
+            self.assert_whole()
+            yield result
+            now = self.host("find . ! -name '.stockade*' -printf '%p %s\\n'")
+            when, reached = when + (now == reached), now
+        self.assertGreater(faults, 4)
+        self.assert_finishes()

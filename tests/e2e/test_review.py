@@ -4,8 +4,7 @@ import json
 import os
 import pty
 
-from harness import needs, stockade
-from reviewing import EDITS, START, ReviewTest, tree
+from reviewing import EDITS, START, InterruptionTest, ReviewTest, tree
 
 
 class Diff(ReviewTest):
@@ -89,6 +88,16 @@ class Apply(ReviewTest):
             self.apply()
             self.assertEqual(tree(self.project), tree(self.expected(start, *steps[:count])))
 
+    def test_a_rollback_can_be_applied_too(self):
+        self.boot()
+        self.guest("echo good >file")
+        self.ok("snapshot", "box", "good")
+        self.guest("echo bad >file")
+        self.apply()
+        self.ok("rollback", "box", "good")
+        self.apply()
+        self.assertEqual(tree(self.project), {"file": (0o100644, b"good\n")})
+
     def test_what_the_host_does_after_an_apply_is_its_own(self):
         self.leave("mkdir made; echo guest | tee made/edited made/removed")
         self.apply()
@@ -131,9 +140,8 @@ class Apply(ReviewTest):
         )
         before = tree(outside)
         self.boot()
-        self.guest(
-            f"ln -s {outside} out; rm old file; mkdir old; echo x | tee file old/file; chmod +x hard"
-        )
+        self.guest(f"ln -s {outside} out; rm old file; mkdir old; echo x | tee file old/file")
+        self.guest("chmod +x hard")
         self.assertIn("look at out before", self.apply())
         self.guest("rm out; mkdir out; echo x | tee out/file swapped/file")
         self.host(f"rmdir swapped; ln -s {outside} swapped")
@@ -176,56 +184,7 @@ class Apply(ReviewTest):
         self.assertEqual(self.host("cat .env d/*.env d/.env 2>&- || true"), "secret\nsecret\n")
 
 
-@needs("strace")
-class Interruptions(ReviewTest):
-    START = "mkdir d e; echo 1 | tee a b d/c e/f g"
-    EDITS = "echo 2 >>a; mv b moved; rm -r d e g; echo >d; mkdir g; echo 2 >g/h; ln -s a link"
-
-    def interrupt(self, call, fault, when):
-        """Applies with the fault at the call's nth use, until that is one too many."""
-        trace = ["strace", "-o/dev/null", f"-e{call}", f"-einject={call}:{fault}:when={when}"]
-        return self.native(*trace, stockade(), "apply", "box")
-
-    def setUp(self):
-        super().setUp()
-        self.host(self.START)
-        self.commit_all()
-        self.leave(f"{self.EDITS}; git add .; git commit -qm second")
-        self.old, self.new = tree(self.project), tree(self.expected(self.START, self.EDITS))
-
-    def assert_whole(self):
-        for path, found in tree(self.project).items():
-            if not path.endswith(".stockade-apply"):
-                self.assertIn(found, (self.old.get(path), self.new.get(path)), path)
-        self.host("git fsck --no-dangling --connectivity-only")
-
-    def assert_finishes(self):
-        self.apply()
-        self.assertEqual(tree(self.project), self.new)
-        self.assertEqual(self.host("find . ../state -name '.stockade*' -o -name scratch"), "")
-        self.assertEqual(self.host("git status --short; git log --format=%s"), "second\nfirst\n")
-
-    def crawl(self, call, fault):
-        """Lets each run get just a little further than the one before."""
-        faults, when, reached = 0, 1, None
-        while (result := self.interrupt(call, fault, when)).returncode:
-            self.assertLess(faults := faults + 1, 200, result.stderr)
-            self.assert_whole()
-            yield result
-            now = self.host("find . ! -name '.stockade*' -printf '%p %s\\n'")
-            when, reached = when + (now == reached), now
-        self.assertGreater(faults, 4)
-        self.assert_finishes()
-
+class Interruptions(InterruptionTest):
     def test_sigkill_before_each_rename(self):
         for result in self.crawl("renameat", "signal=KILL"):
             self.assertEqual(result.returncode, -9, result.stderr)
-
-    def test_sigkill_before_each_removal(self):
-        for result in self.crawl("unlinkat", "signal=KILL"):
-            self.assertEqual(result.returncode, -9, result.stderr)
-
-    def test_a_disk_that_keeps_filling_up(self):
-        for result in self.crawl("linkat", "error=ENOSPC"):
-            self.assertRegex(result.stderr, r"No space left on device[^\n]*\n\Z")
-            self.assertEqual(self.host("find . -name '.stockade*'"), "")

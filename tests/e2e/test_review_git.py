@@ -77,7 +77,8 @@ class Commits(ReviewTest):
     def test_a_forged_object_is_refused(self):
         script = """
             path() { echo .git/objects/${1:0:2}/${1:2}; }
-            cp -f $(path $(echo forged | git hash-object -w --stdin)) $(path $(git rev-parse HEAD:a))
+            forged=$(echo forged | git hash-object -w --stdin)
+            cp -f $(path $forged) $(path $(git rev-parse HEAD:a))
         """
         self.leave(COMMIT("a") + script)
         self.assertIn("cannot be applied", self.diff()[-1])
@@ -98,6 +99,15 @@ class Commits(ReviewTest):
         self.leave(COMMIT("a"))
         self.write(".git/index.lock", "")
         self.assert_refused(125, "index.lock")
+
+    def test_a_shallow_clone_and_a_repository_without_commits(self):
+        self.host(COMMIT("a") + "git clone -q --depth 1 file://$PWD ../shallow; git init -q ../new")
+        for name, log in (("shallow", "c\nb\na\n"), ("new", "c\nb\n")):
+            self.project = self.root / name
+            self.leave(COMMIT("b") + COMMIT("c"))
+            self.assertRegex(self.apply(), r"; 2 new commits; \S+ \S+ -> \w+\n\Z")
+            self.assertEqual(self.host("git status --short; git log --format=%s"), log)
+            self.ok("rm", "box")
 
     def test_a_linked_worktree(self):
         self.host("git worktree add -q ../linked")
