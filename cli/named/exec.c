@@ -76,7 +76,7 @@ static int detach(const struct remote_command *command, struct command_config *c
     struct wire_message reply =
         remote_ask(command->connection, request, fds.fds, fds.count, REMOTE_FOREVER);
     struct outcome outcome = wire_outcome(reply.body);
-    if (outcome.reason)
+    if (outcome.reason && strcmp(outcome.reason, REASON_NOT_STARTED) == 0)
         return conclude(&outcome);
     printf("%u\n", (uint32_t)wire_number(reply.body, "id"));
     return 0;

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import SandboxTest, stockade, wait_until
+from harness import SandboxTest, descendants, process_state, stockade, wait_until
 
 PATIENCE = 40
 
@@ -57,3 +57,10 @@ class NamedTest(SandboxTest):
 
     def eventually(self, look, expected):
         wait_until(lambda: look() == expected, lambda: f"{expected}, not {look()}", PATIENCE)
+
+    def parts(self):
+        pid = self.json("inspect", "box")["supervisor_pid"]
+        return {pid: "stockade", **descendants(pid)}
+
+    def await_gone(self, pids):
+        self.eventually(lambda: [pid for pid in pids if process_state(pid) not in (None, "Z")], [])

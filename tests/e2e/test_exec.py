@@ -155,7 +155,7 @@ class Detached(Running):
 
     def test_its_limits_hold(self):
         flood = self.detach("yes", "--max-output", "1k")
-        sleeper = self.detach("sleep 1000", "--timeout", "50ms")
+        sleeper = self.detach("sleep 1000", "--timeout", "1ms")
         for command in (flood, sleeper):
             self.assertEqual(self.cli("wait", "box", command).returncode, 124)
         self.assertEqual(self.ok("logs", "box", flood), "y\n" * 512)

@@ -6,18 +6,11 @@ import socket
 import subprocess
 import unittest
 
-from harness import IS_ROOT, TIMEOUT, UID, descendants, process_state, stockade
+from harness import IS_ROOT, TIMEOUT, UID, process_state, staged, stockade
 from named import NamedTest
 
 
 class Life(NamedTest):
-    def parts(self):
-        pid = self.json("inspect", "box")["supervisor_pid"]
-        return {pid: "stockade", **descendants(pid)}
-
-    def await_gone(self, pids):
-        self.eventually(lambda: [pid for pid in pids if process_state(pid) not in (None, "Z")], [])
-
     def test_files_and_options_come_back_wherever_it_is_started_from(self):
         self.boot("--hostname", "kept")
         self.inside("echo mine >file")
@@ -131,6 +124,21 @@ class Life(NamedTest):
     def test_start_keeps_none_of_the_callers_descriptors(self):
         script = f"{stockade()} start box 9>&1 | cat"
         self.assertEqual(self.succeed(self.native("sh", "-c", script)), "")
+
+
+class WithoutNamespaces(NamedTest):
+    def test_commands_run_and_are_killed_and_nothing_outlives_it(self):
+        without = (staged("tests/without"), "namespaces", "--", stockade())
+        if self.native(*without, "run", "true").returncode:
+            self.skipTest("this host has no Landlock")
+        self.succeed(self.native(*without, "start", "box"))
+        spinner = self.detach("while :; do :; done")
+        self.detach("sleep 1000")
+        self.ok("kill", "box", spinner)
+        self.eventually(self.titles, ["sleep 1000"])
+        parts = self.parts()
+        self.ok("stop", "box")
+        self.await_gone(parts)
 
 
 class Guards(NamedTest):

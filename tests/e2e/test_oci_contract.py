@@ -43,6 +43,7 @@ ROWS = {
     "run": ("echo out; exit 7", {}, "run -b BUNDLE ID; run --keep -b BUNDLE ID; delete ID"),
     "fault": ("sh -c 'kill -SEGV $$' 2>&-; echo $?", {}, "run -b BUNDLE ID"),
     "pid_1": ("echo $$ $PPID; kill -TERM 1; kill -KILL 1; echo alive", {}, "run -b BUNDLE ID"),
+    "pid_1_adopts": ("grep PPid /proc/$(sleep 99 >&- & echo $!)/status", {}, "run -b BUNDLE ID"),
     "orphans_die": ("sleep 1000 & exit 5", {}, "create; start ID; wait; delete ID"),
     "repeats": (
         WAITS,
