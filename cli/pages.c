@@ -88,12 +88,14 @@ const struct page pages[] = {
      "stockade diff --patch box src >changes.patch\n",
      "Changes in .git are summed up in one line.",
      .switches = {{"patch", "print a patch for git apply"}, JSON_SWITCH}},
-    {"apply", "[--force] NAME [PATH...]", "Write a sandbox's changes to the project on the host",
+    {"apply", "[--force] [--no-commits] NAME [PATH...]",
+     "Write a sandbox's changes to the project on the host",
      "stockade apply box\n"
      "stockade apply box src/parser.c\n",
      "New commits come too; a repository's hooks and configuration never do. Files that the host "
      "would later execute are pointed out. After an interruption, run it again.",
-     .switches = {{"force", "overwrite files that changed on the host meanwhile"}}},
+     .switches = {{"force", "overwrite files that changed on the host meanwhile"},
+                  {"no-commits", "apply the files, and leave git's branches as they are"}}},
     {"snapshot", "[--rm] NAME TAG", "Keep a sandbox's files as they are now",
      .examples = "stockade snapshot box ready\nstockade snapshot --rm box ready\n",
      .switches = {{"rm", "remove the snapshot instead"}}},

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/policy/plan.h"
 #include "gofer/rules.h"
 
 static const struct strings *words;
@@ -18,12 +19,18 @@ void path_rules_setup(const struct strings *gofer_words)
 static const struct rule_state *rules_of_root(void)
 {
     static bool is_parsed;
+    const char *tree = "/";
     for (size_t i = 0; !is_parsed && i + 1 < words->count; i += 2) {
         bool is_glob = strcmp(words->items[i], GOFER_HIDE_GLOB) == 0;
         if (is_glob || strcmp(words->items[i], GOFER_HIDE) == 0)
             IGNORE(rules_add(&host_rules, RULE_HIDE, words->items[i + 1], is_glob));
         else if (strcmp(words->items[i], GOFER_PROTECT) == 0)
             IGNORE(rules_add(&host_rules, RULE_PROTECT, words->items[i + 1], false));
+        else if (strcmp(words->items[i], GOFER_WRITE) == 0)
+            tree = words->items[i + 1];
+        else if (strcmp(words->items[i], GOFER_PROTECT_GLOB) == 0)
+            IGNORE(rules_add(&host_rules, RULE_PROTECT,
+                             path_absolute(escape_wildcards(tree), words->items[i + 1]), true));
     }
     is_parsed = true;
     return &host_rules;

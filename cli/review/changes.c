@@ -15,6 +15,7 @@
 
 struct walk {
     struct review *review;
+    uint64_t guest_bytes;    /* so far */
     struct strings settings; /* the relative paths that git runs or takes settings from */
 };
 
@@ -252,6 +253,9 @@ static void compare(struct walk *walk, struct level *level, struct level *inner,
     const char *too_odd = why_not_copied(change->host.mode, change->status.st_size);
     if (!too_odd && node)
         too_odd = why_not_copied(node->mode, node->size);
+    /* Holes and hard links cost the guest nothing. */
+    if (!too_odd && node && (walk->guest_bytes += node->size) > REVIEW_BYTES_MAX)
+        too_odd = "the changed files together are larger than 64 GiB";
     if (!too_odd) {
         read_host_version(level, basename(change->path), change);
         read_guest_version(change);

@@ -4,6 +4,7 @@
 #include "cli/review/ledger.h"
 
 #define REVIEW_CHANGES_MAX 10000000
+#define REVIEW_BYTES_MAX (64 * GIB)
 #define REF_PATH_PREFIX ".git/"
 #define GIT_SETTINGS_WITHHELD "git's hooks and configuration are never applied"
 #define APPLY_AGAIN "put that right, and run `stockade apply` again"

@@ -190,7 +190,7 @@ static void refuse_if_nested(const char *name)
 void commits_prepare(struct review *review)
 {
     if (review->commits_withheld)
-        FAIL("cannot apply the sandbox's commits: %s; name paths to apply the files alone",
+        FAIL("cannot apply the sandbox's commits: %s; --no-commits applies the files alone",
              review->commits_withheld);
     for (size_t i = 0; i < review->refs.count; i++) {
         const struct change *ref = &review->refs.items[i];
@@ -209,7 +209,7 @@ void commits_prepare(struct review *review)
     refuse_if_locked(&review->source.git_own, "index");
     const char *problem = index_prepare(&objects, has_old ? &old : NULL, &new);
     if (problem)
-        FAIL("cannot bring git's index up to the sandbox's commits: %s; name paths to apply the "
+        FAIL("cannot bring git's index up to the sandbox's commits: %s; --no-commits applies the "
              "files alone",
              problem);
 }

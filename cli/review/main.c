@@ -18,7 +18,7 @@
 struct request {
     const char *command, *name;
     struct strings paths;
-    bool is_apply, patch, json, force;
+    bool is_apply, patch, json, force, no_commits;
 };
 
 static void parse(char **words, struct request *request)
@@ -36,6 +36,8 @@ static void parse(char **words, struct request *request)
             has_flags = false;
         } else if (request->is_apply && strcmp(word, "--force") == 0) {
             request->force = true;
+        } else if (request->is_apply && strcmp(word, "--no-commits") == 0) {
+            request->no_commits = true;
         } else if (!request->is_apply && strcmp(word, "--patch") == 0) {
             request->patch = true;
         } else if (!request->is_apply && strcmp(word, "--json") == 0) {
@@ -126,7 +128,7 @@ int main(int argc, char **argv)
     ledger_load(&review.source, &review.ledger);
     changes_find(&review);
     changes_select(&review.files, &paths);
-    if (!request.patch)
+    if (!request.patch && !request.no_commits)
         commits_find(&review, &paths);
     if (request.is_apply)
         return apply_changes(&review, request.force);

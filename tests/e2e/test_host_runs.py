@@ -54,6 +54,7 @@ class Protection(RepositoryTest):
             "git init -q build/dependency",
         ]
         self.assertEqual(self.allowed(changes, "--write", ".", "--write", "build"), changes[-2:])
+        self.assertIn("is protected", self.sandbox("--write", ".", "mkdir", "build/.git").stderr)
 
     def test_the_workspace_profile_protects_other_tools_too(self):
         self.write(".vscode/settings.json", "{}")

@@ -94,6 +94,8 @@ class Commits(ReviewTest):
     def test_a_damaged_head_is_refused(self):
         self.leave("touch a; echo 'ref: ../../evil' >.git/HEAD")
         self.assert_refused(125, "HEAD is not")
+        self.ok("apply", "--no-commits", "box")
+        self.assertEqual(self.host(STATE), "## main\n?? a\nfirst\n")
 
     def test_git_at_work_on_the_host_is_left_alone(self):
         self.leave(COMMIT("a"))
