@@ -53,13 +53,18 @@ static struct cgroup locate_from_here(const char *path)
     return locate(text_format("%s/%s", path_parent(path_absolute("/", own)), path));
 }
 
+struct cgroup oci_cgroup_plan_in_scope(const char *id, pid_t pid, const struct oci_config *config)
+{
+    const char *name =
+        config->cgroups_path ? config->cgroups_path : text_format(":stockade:%s", id);
+    return locate(text_format("%s" BELOW_SCOPE, systemd_enter_scope(name, pid)));
+}
+
 struct cgroup oci_cgroup_plan(const char *id, const struct oci_config *config)
 {
-    const char *path = config->cgroups_path;
     if (runtime.uses_systemd)
-        path = text_format("%s" BELOW_SCOPE,
-                           systemd_enter_scope(path ? path : text_format(":stockade:%s", id)));
-    struct cgroup group = locate_from_here(path ? path : id);
+        return (struct cgroup){0};
+    struct cgroup group = locate_from_here(config->cgroups_path ? config->cgroups_path : id);
     for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
         const char *directory = group.places[i].directory;
         struct stat status;
@@ -162,6 +167,14 @@ void oci_cgroup_remove(const struct cgroup *group)
     /* A rootless `create` may have been ended before it found out that it could not make it. */
     if (err < 0 && access(rest.culprit, F_OK) == 0)
         need(err, &rest, "remove the container's cgroup");
+
+    /* systemd removes a scope only from the hierarchies that it manages. */
+    for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
+        const char *directory = group->places[i].directory;
+        const char *suffix = directory ? strrchr(directory, '.') : NULL;
+        if (suffix && strcmp(suffix, ".scope" BELOW_SCOPE) == 0)
+            rmdir(path_parent(directory));
+    }
 }
 
 struct json_object *oci_cgroup_store(const struct cgroup *group)

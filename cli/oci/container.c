@@ -17,6 +17,7 @@
 #include "cli/oci/namespaces.h"
 #include "cli/oci/orders.h"
 #include "cli/oci/policy.h"
+#include "cli/oci/runtime.h"
 #include "cli/oci/tree.h"
 
 #define PARTS_LOG_BYTES_MAX (64 * KIB)
@@ -103,9 +104,10 @@ static void settle_on_host(void)
 {
     const struct oci_config *config = &container->config;
     struct record *record = &container->record;
-    /* Recorded before it is made, so that `delete` finds it whatever happens. */
-    record->cgroup = oci_cgroup_plan(record->id, config);
-    record_set_process(record, getpid());
+    record_set_process(record);
+    if (runtime.uses_systemd)
+        record->cgroup = oci_cgroup_plan_in_scope(record->id, record->pid, config);
+    /* The cgroup is recorded before it is made, so that `delete` finds it whatever happens. */
     record_save(record);
     struct cgroup planned = record->cgroup;
     oci_cgroup_enter(&record->cgroup, config);

@@ -8,6 +8,7 @@
 
 #include "base/host.h"
 #include "cli/oci/arguments.h"
+#include "cli/oci/cgroup.h"
 #include "cli/oci/container.h"
 #include "cli/oci/files.h"
 #include "cli/oci/helper.h"
@@ -20,11 +21,11 @@
 
 static struct container container;
 static pid_t supervisor;
-static pid_t undoer; /* the process that must undo it all when it exits */
+static bool must_undo; /* if this process exits now */
 
 static void undo(void)
 {
-    if (undoer != getpid())
+    if (!must_undo)
         return;
     if (supervisor) {
         kill(supervisor, SIGKILL);
@@ -64,8 +65,9 @@ static void prepare(const char *id, const char *bundle_option)
     attachment_check(&container.attachment, &config->process);
     container.options = oci_make_options(config, id, bundle);
     container.record = record_make(id, bundle, text, config);
-    undoer = getpid();
+    must_undo = true;
     IGNORE(atexit(undo));
+    container.record.cgroup = oci_cgroup_plan(id, config);
 }
 
 static void run_hooks(void)
@@ -83,9 +85,12 @@ static void create(const char *id, const char *bundle)
 {
     prepare(id, bundle);
     attachment_open_terminal(&container.attachment, &container.config.process);
-    supervisor = child_start(&container.channel);
-    if (supervisor == 0)
+    /* `podman cp` enters its pid namespace, and rootless it may not enter the host's. */
+    supervisor = child_start(&container.channel, true);
+    if (supervisor == 0) {
+        must_undo = false;
         container_supervise(&container);
+    }
     host_close(container.attachment.terminal);
 
     for (char what; (what = child_hear(container.channel, CANNOT_START)) != CHILD_IS_READY;) {
@@ -128,7 +133,7 @@ int oci_create(const char *const *words)
     const char *id = take_arguments(words, &bundle, (struct argument[2]){0});
     container.attachment.is_detached = true;
     create(id, bundle);
-    undoer = 0;
+    must_undo = false;
     return 0;
 }
 
@@ -160,7 +165,7 @@ int oci_run(const char *const *words)
     sigprocmask(SIG_SETMASK, &all, NULL);
     container_start(&container.record, &container.config);
     record_unlock(&container.record);
-    undoer = 0;
+    must_undo = false;
     if (container.attachment.is_detached)
         return 0;
 

@@ -209,7 +209,7 @@ static int run_process(const struct record *record, const struct oci_process *pr
     if (!attachment->is_detached)
         return stand_in(record, process, attachment, -1);
     int channel = -1;
-    pid_t pid = child_start(&channel);
+    pid_t pid = child_start(&channel, false);
     if (pid == 0)
         exit(stand_in(record, process, attachment, channel));
     child_hear(channel, CANNOT_START);

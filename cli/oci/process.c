@@ -2,6 +2,7 @@
 #include "cli/oci/process.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -165,11 +166,13 @@ const char *process_failure(const struct command_config *config, enum command_st
                        why);
 }
 
-pid_t child_start(int *channel)
+pid_t child_start(int *channel, bool as_init)
 {
     IGNORE(signal(SIGCHLD, SIG_DFL));
     int childs_end = channel_make(channel);
-    pid_t pid = fork();
+    pid_t pid = as_init ? (pid_t)host_call(SYS_clone, CLONE_NEWPID | SIGCHLD) : -1;
+    if (pid < 0)
+        pid = fork();
     if (pid < 0)
         FAIL("cannot start a process: %s", error_text(errno));
     close(pid ? childs_end : *channel);

@@ -32,8 +32,9 @@ const char *process_failure(const struct command_config *config, enum command_st
 /* A process that stays behind tells its parent how it fares, over a SOCK_SEQPACKET channel: errors
  * as messages.h has it, and single bytes. */
 #define CHILD_IS_READY 'R'
-/* Forks. The child gets 0, and sends its errors to the parent from then on. */
-pid_t child_start(int *channel);
+/* Forks. The child gets 0, and sends its errors to the parent from then on. With `as_init` it is
+ * pid 1 of a new pid namespace, if we may make one. */
+pid_t child_start(int *channel, bool as_init);
 /* Says `what`, and waits for the parent's answer. Exits if the parent has gone. */
 void child_ask(int channel, char what);
 /* In the parent: what the child says next. If it has failed, reports that and ends the process. */

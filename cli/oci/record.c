@@ -285,11 +285,11 @@ static bool read_start_ticks(pid_t pid, uint64_t *ticks)
     return true;
 }
 
-void record_set_process(struct record *record, pid_t pid)
+void record_set_process(struct record *record)
 {
-    record->pid = pid;
-    if (!read_start_ticks(pid, &record->start_ticks))
-        FAIL("cannot read /proc/%d/stat; /proc must be that of this pid namespace", pid);
+    record->pid = (pid_t)kernel_file_value("/proc/self", "stat", "");
+    if (!read_start_ticks(record->pid, &record->start_ticks))
+        FAIL("cannot read /proc/self/stat; /proc must be mounted");
 }
 
 static bool is_alive(const struct record *record)

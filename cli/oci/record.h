@@ -52,7 +52,8 @@ struct oci_config record_config(const struct record *record);
 /* A path to it, for as long as `directory` is open. */
 const char *record_directory(const struct record *record);
 
-void record_set_process(struct record *record, pid_t pid);
+/* Notes the caller as the supervisor, by the pid that it has outside its own namespace. */
+void record_set_process(struct record *record);
 /* A pidfd of the supervisor, or -1 if it has ended. */
 MUST_CHECK int record_open_process(const struct record *record);
 enum status record_status(const struct record *record);

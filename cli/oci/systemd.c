@@ -34,7 +34,7 @@ static const char *find_scope(const char *unit)
     return NULL;
 }
 
-const char *systemd_enter_scope(const char *name)
+const char *systemd_enter_scope(const char *name, pid_t pid)
 {
     struct strings parts = text_split(name, ':');
     if (parts.count != 3 || !is_unit_name(parts.items[0]) || !is_unit_name(parts.items[1]) ||
@@ -50,7 +50,7 @@ const char *systemd_enter_scope(const char *name)
             "Slice s %s PIDs au 1 %d Delegate b true DefaultDependencies b false "
             "TasksMax t 18446744073709551615 CollectMode s inactive-or-failed 0",
             runtime.is_rootless ? "--user" : "--system", unit,
-            *parts.items[0] ? parts.items[0] : usual_slice, getpid()),
+            *parts.items[0] ? parts.items[0] : usual_slice, pid),
         ' ');
     const char *failure = helper_run_tool(&words);
     if (failure)

@@ -32,7 +32,7 @@ PRIVATE = ("/run", "/var/lib", "/var/tmp", "/var/cache", "/var/log", "/dev/shm")
 PROGRAMS = ("stockade-oci", "stockade-sentry", "stockade-gofer", "stockade-egress", "stockade-stub")
 SCRATCH = Path("/var/tmp")
 OTHER_RUNTIME = os.environ.get("STOCKADE_TEST_RUNTIME")
-PATIENCE = 60
+PATIENCE = 45
 
 
 def mount(kind, target, options=None):
@@ -193,7 +193,7 @@ def run(*command, **settings):
     """Runs a host command to its end. Keywords are those of subprocess.run."""
     if "input" not in settings:
         settings.setdefault("stdin", subprocess.DEVNULL)
-    settings = {"env": {"PATH": PATH}, "timeout": TIMEOUT, "text": True, "cwd": "/", **settings}
+    settings = {"env": {"PATH": PATH}, "timeout": TIMEOUT, "text": True, "cwd": SCRATCH, **settings}
     if "stdout" not in settings:
         settings["capture_output"] = True
     return subprocess.run(list(map(str, command)), check=False, **settings)
