@@ -34,8 +34,10 @@ static bool await_room(uint64_t end)
 {
     while (end - atomic_load(&trail_memory->tail) > TRAIL_RING_BYTES) {
         char byte = TRAIL_BELL_FULL;
-        if (host_send(bell, &byte, sizeof(byte), NULL, 0, true) <= 0 ||
-            host_receive(bell, &byte, sizeof(byte), NULL, NULL, true) <= 0)
+        int64_t result = host_send(bell, &byte, sizeof(byte), NULL, 0, true);
+        if (result > 0)
+            result = host_receive(bell, &byte, sizeof(byte), NULL, NULL, true);
+        if (result <= 0 && result != -EINTR)
             return false;
     }
     return true;

@@ -3,6 +3,7 @@
  * dropped: they wait for us instead. */
 #include "cli/audit/log.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -132,8 +133,21 @@ void audit_log_event(const struct record *record)
     }
 }
 
+/* As after a full disk, or a supervisor that was killed. */
+static bool ends_in_half_a_line(int fd)
+{
+    const char *path = sink_path(fd);
+    AUTO(fd)
+    int reader = path ? open(text_format("/proc/self/fd/%d", fd), O_RDONLY | O_CLOEXEC) : -1;
+    char last = '\n';
+    return reader >= 0 && lseek(reader, -1, SEEK_END) >= 0 && read(reader, &last, 1) == 1 &&
+           last != '\n';
+}
+
 void audit_log_open(int fd, const char *name)
 {
+    if (ends_in_half_a_line(fd))
+        buffer_puts(&batch.text, "\n");
     log_fd = fd;
     log_name = name;
 }

@@ -353,6 +353,16 @@ static int cover(struct builder *builder, const struct mount_config *entry)
     return err < 0 ? err : attach(builder, entry->path, mask, LINUX_MS_RDONLY);
 }
 
+static bool comes_later(const struct mount_config *entry, const char *path)
+{
+    const struct sandbox_config *config = sandbox_config();
+    while (++entry < config->mounts + config->mount_count) {
+        if (entry->kind < MOUNT_MASK && strcmp(entry->path, path) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int mount_tree(struct builder *builder, const struct mount_config *entry)
 {
     AUTO(inode) struct inode *root = NULL;
@@ -369,7 +379,7 @@ static int mount_tree(struct builder *builder, const struct mount_config *entry)
 
     AUTO(path) struct path dev = {0};
     err = resolve(builder, entry->path, &dev);
-    return err < 0 ? err : dev_populate(builder->task, &dev);
+    return err < 0 ? err : dev_populate(builder->task, &dev, !comes_later(entry, "/dev/shm"));
 }
 
 static int apply(struct builder *builder, const struct mount_config *entry)

@@ -23,7 +23,7 @@ struct seccomp_filter {
     struct linux_bpf_insn program[];
 };
 
-void seccomp_release(struct task *task)
+void seccomp_forget(struct task *task)
 {
     struct seccomp_filter *filter = TAKE(task->seccomp.filter);
     while (filter && --filter->refs == 0) {
@@ -37,7 +37,7 @@ void seccomp_inherit(struct task *child, const struct task *parent)
 {
     if (parent->seccomp.filter)
         parent->seccomp.filter->refs++;
-    seccomp_release(child);
+    seccomp_forget(child);
     child->seccomp = parent->seccomp;
 }
 

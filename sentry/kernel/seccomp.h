@@ -21,6 +21,6 @@ MUST_CHECK int64_t seccomp_control(struct task *task, uint32_t operation, uint32
 MUST_CHECK int seccomp_start(struct task *task);
 /* Gives `child` its parent's mode and filters. */
 void seccomp_inherit(struct task *child, const struct task *parent);
-void seccomp_release(struct task *task);
+void seccomp_forget(struct task *task);
 /* Judges the call that the task is entering. If it may not run, its result is in place. Blocks. */
 bool seccomp_permits(struct task *task);

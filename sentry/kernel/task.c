@@ -29,7 +29,7 @@ const struct task_totals *task_totals(void)
 
 static void task_free(struct task *task)
 {
-    seccomp_release(task);
+    seccomp_forget(task);
     cred_put(task->cred);
     mem_free(task);
 }

@@ -170,6 +170,11 @@ class TheFile(Audited, SandboxTest):
             self.succeed(self.sandbox("--audit", "log", "true"))
         self.assertEqual(len(having(records(self.project / "log"), event="start")), 2)
 
+    def test_starts_on_a_line_of_its_own(self):
+        log = self.write("log", '{"torn": true}')
+        self.succeed(self.sandbox("--audit", log, "true"))
+        self.assertEqual(records(log)[1]["event"], "start")
+
     def test_what_a_guest_left_there_is_not_followed(self):
         victim = self.write(self.root / "elsewhere/victim", "intact")
         self.write("mine", "intact")

@@ -1,9 +1,10 @@
 """What egress puts in the audit log, and that no secret gets there."""
 
 import json
+import socket
 import unittest
 
-from audit_log import Audited, having
+from audit_log import Audited, having, records
 from harness import needs
 from lab import DENIED, WEB, LabTest
 
@@ -26,8 +27,33 @@ class Network(Audited, LabTest):
         self.assertEqual(len(having(egress, event="connect")), 1)
 
     def test_datagrams(self):
-        log = self.audit("--allow", WEB, "bash", "-c", f"echo >/dev/udp/{WEB}/9; sleep 0")
-        self.assert_has(log, source="egress", event="connect", protocol="udp", address=WEB, port=9)
+        server, port = self.listener(WEB, socket.SOCK_DGRAM)
+        server.settimeout(60)
+        log = self.root / "log"
+        script = f"exec >/dev/udp/{WEB}/{port}; echo; read line"
+        run = self.start("--audit", log, "--allow", WEB, "bash", "-c", script)
+        server.recv(1)
+        run.communicate("\n")
+        self.assert_has(records(log), event="connect", protocol="udp", address=WEB, port=port)
+
+    def test_a_granted_socket(self):
+        path = self.root / "service"
+        server = self.closing(socket.socket(socket.AF_UNIX))
+        server.bind(str(path))
+        server.listen()
+        path.chmod(0o666)
+        program = f"import socket; socket.socket(socket.AF_UNIX).connect('{path}')"
+        log = self.audit("--socket", path, "python3", "-c", program)
+        self.assert_has(log, source="egress", event="connect", protocol="unix", name=str(path))
+
+    def test_a_published_port(self):
+        log = self.root / "log"
+        program = "import socket as s; l = s.create_server(('', 8000)); print(flush=1); l.accept()"
+        run = self.start("--audit", log, "-p", "18123:8000", "python3", "-c", program)
+        run.stdout.readline()
+        self.closing(socket.create_connection(("127.0.0.1", 18123)))
+        self.assertEqual(run.wait(), 0)
+        self.assert_has(records(log), event="accept", trusted=True, address="127.0.0.1", port=8000)
 
     def test_without_a_network(self):
         report = self.report("curl", "-s", "allowed.test")

@@ -64,6 +64,11 @@ class Owners(KernelTest):
             modes = [owner(directory / name) for name in "fdpl"]
             self.assertEqual(modes, [(1000, 1000, mode) for mode in (0o640, 0o750, 0o640, 0o777)])
 
+    @only_stockade
+    def test_a_user_can_open_its_streams_by_name(self):
+        self.process["user"] = USER
+        self.assertEqual(self.words("echo out >/dev/stdout; echo err >/dev/stderr"), ["out"])
+
     def test_root_gives_files_away(self):
         volume = self.volume("/volume")
         script = """
@@ -203,6 +208,9 @@ class Mounts(KernelTest):
             self.config["mounts"][5:] = [entry]
             script = f"ls /outer/tmp/{self.box.top.name} 2>&- | grep inner || true"
             self.assertEqual(self.words(script), expected)
+
+    def test_shared_memory_is_mounted_once(self):
+        self.assertEqual(self.words("grep -c ' /dev/shm ' /proc/mounts"), ["1"])
 
     def test_dev_is_there_without_a_mount(self):
         del self.config["mounts"][1:]

@@ -143,7 +143,7 @@ static int graft(const struct path *dev, const char *name, const char *source,
     return err < 0 ? err : vfs_graft(dev, name, root, source, LINUX_MS_NOSUID | mount_flags);
 }
 
-int dev_populate(struct task *task, const struct path *dev)
+int dev_populate(struct task *task, const struct path *dev, bool with_shm)
 {
     static const struct {
         const char *name, *target;
@@ -166,7 +166,7 @@ int dev_populate(struct task *task, const struct path *dev)
                        (struct new_inode){.mode = LINUX_S_IFLNK | 0777, .target = links[i].target});
     if (err == 0)
         err = graft(dev, "pts", "devpts", devpts_root, LINUX_MS_NOEXEC);
-    if (err == 0)
+    if (err == 0 && with_shm)
         err = graft(dev, "shm", "shm", shm_root, LINUX_MS_NODEV);
     if (err == 0)
         err = graft(dev, "mqueue", "mqueue", mqueue_root, LINUX_MS_NODEV | LINUX_MS_NOEXEC);
