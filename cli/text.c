@@ -232,3 +232,11 @@ bool path_exists(const char *directory, const char *name)
 {
     return access(text_format("%s/%s", directory, name), F_OK) == 0;
 }
+
+const char *escape_wildcards(const char *path)
+{
+    struct buffer text = {0};
+    for (; *path; path++)
+        buffer_printf(&text, "%s%c", strchr(WILDCARDS "\\", *path) ? "\\" : "", *path);
+    return text_of(&text);
+}

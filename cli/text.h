@@ -61,3 +61,7 @@ const char *path_parent(const char *path);
 /* Whether `path` is `ancestor` or lies beneath it. */
 bool path_within(const char *path, const char *ancestor);
 bool path_exists(const char *directory, const char *name);
+
+#define WILDCARDS "*?["
+/* A pattern that matches only `path`. */
+const char *escape_wildcards(const char *path);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/policy/plan.h"
 #include "gofer/rules.h"
 
 static const struct strings *words;

@@ -4,16 +4,6 @@
 #include "cli/policy/plan.h"
 #include "gofer/policy.h"
 
-#define WILDCARDS "*?["
-
-const char *escape_wildcards(const char *path)
-{
-    struct buffer text = {0};
-    for (; *path; path++)
-        buffer_printf(&text, "%s%c", strchr(WILDCARDS "\\", *path) ? "\\" : "", *path);
-    return text_of(&text);
-}
-
 static void add_rule(struct strings *gofer_words, const char *word, const char *value)
 {
     strings_add(gofer_words, word);

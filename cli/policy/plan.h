@@ -68,9 +68,6 @@ const char *plan_project_link(const struct plan *plan, const struct route *route
  * `writes` there, anywhere. */
 void plan_check_named(const struct plan *plan, const char *path, const char *flag, bool writes);
 
-/* hide.c: a pattern that matches only `path`. */
-const char *escape_wildcards(const char *path);
-
 /* The parts of the default policy, in order. */
 void plan_identity(struct plan *plan);
 void plan_find_work_tree(struct plan *plan);
