@@ -13,6 +13,7 @@ modes:
   audit    what --audit adds to a build, and to the jobs that make the most records
   exec     a command in a sandbox that already runs, beside one in a new sandbox
   network  downloads, a published server and many connections; runs alone, in its own network
+  containers  `run` of an OCI bundle under runc, stockade-oci and gVisor; runs alone, and stays root
 
 examples:
   bench/run.py --runsc gvisor/usr/bin/runsc --svg docs/performance.svg
@@ -37,6 +38,7 @@ import host
 import inputs
 import report
 from audit_cost import audit_table, measure_audit
+from containers import containers_table, measure_containers
 from density import Density, measure_density
 from exec_cost import exec_table, measure_exec
 from host import BenchError
@@ -44,7 +46,7 @@ from measure import NATIVE, Contenders, Results, Setting, busy_cores, measure
 from network import NetworkResults, enter_own_network, measure_network
 from workloads import SCALES, WORKLOADS, Workload, scaled
 
-MODES = ["times", "density", "load", "scaling", "audit", "exec", "network"]
+MODES = ["times", "density", "load", "scaling", "audit", "exec", "network", "containers"]
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin"
 CROWD = 8
 COUNT_MAX = 10_000
@@ -124,8 +126,8 @@ def parse_options() -> argparse.Namespace:
     add("--json", type=absolute, help="write every sample to this file")
     add("--svg", type=absolute, help="write a chart of the quiet ratios to this file")
     options = parser.parse_args()
-    if "network" in options.modes and len(options.modes) > 1:
-        parser.error("the network mode runs alone")
+    if {"network", "containers"} & set(options.modes) and len(options.modes) > 1:
+        parser.error("the network and containers modes run alone")
     return options
 
 
@@ -231,16 +233,26 @@ def run_modes(options: argparse.Namespace, setting: Setting) -> Findings:
     return findings
 
 
+def run_containers(options: argparse.Namespace) -> Findings:
+    results = measure_containers(options.build, options.runsc, options.runs, options.timeout)
+    print(f"{host.describe()}; medians of {options.runs}\n")
+    section("Containers", containers_table(results))
+    return Findings(host.describe(), {"containers": results})
+
+
 def main() -> int:
     options = parse_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if "network" in options.modes:
             enter_own_network()
-        host.become_ordinary_user(options.user)
         host.adopt_orphans()
-        contenders = find_contenders(options, enter_directory(options))
-        findings = run_modes(options, Setting(contenders, options.runs, options.timeout))
+        if "containers" in options.modes:
+            findings = run_containers(options)
+        else:
+            host.become_ordinary_user(options.user)
+            contenders = find_contenders(options, enter_directory(options))
+            findings = run_modes(options, Setting(contenders, options.runs, options.timeout))
         with host.as_invoker():
             if options.json:
                 options.json.write_text(json.dumps(asdict(findings), indent=1) + "\n")

@@ -177,5 +177,8 @@ void container_supervise(struct container *created)
     child_ask(container->channel, CHILD_IS_READY);
     messages_send_errors_to(-1);
     close(container->channel);
-    exit(sandbox_supervise()->status);
+    /* If the sandbox has lost a part, as to the OOM killer, the container was killed. */
+    const struct outcome *outcome = sandbox_supervise();
+    exit(strcmp(outcome->reason, REASON_FAILED) == 0 ? EXIT_SIGNAL_BASE + SIGKILL
+                                                     : outcome->status);
 }

@@ -133,7 +133,7 @@ class TheContainersProcess(unittest.TestCase):
         bundle = ready(waiting(self))
         parts = {name: pid for pid, name in descendants(bundle.pid).items()}
         os.kill(parts["stockade-gofer"], signal.SIGKILL)
-        self.assertEqual(bundle.wait(), 1)
+        self.assertEqual(bundle.wait(), 137)
         self.assertIn("the gofer was killed", bundle.output())
 
     @only_stockade
@@ -332,7 +332,7 @@ class Cgroups(unittest.TestCase):
         self.addCleanup(events.wait, PATIENCE)
         self.addCleanup(bundle.call, "kill", bundle.id, "KILL")
         wait_for(lambda: '"stats"' in log.read_text(), "statistics")
-        hog = ("dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1")
+        hog = ("sh", "-c", "x=x; for i in $(seq 29); do x=$x$x; done")
         self.assertEqual(bundle.call("exec", bundle.id, *hog).returncode, 137)
         wait_for(lambda: '"oom"' in log.read_text(), "the event")
         self.assertEqual(bundle.state()["status"], "running")
