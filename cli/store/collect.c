@@ -208,7 +208,7 @@ static bool collect(const struct generation *changed)
                     read_volumes(&pool, STATE_CACHES) == 0;
     const struct member *relative = is_known && changed ? find(&pool, changed) : NULL;
     bool has_more = relative && sweep_family(&pool, oldest_of(relative));
-    host_close(lock);
+    pool_lock_cleanup(&lock);
 
     for (size_t i = 0; is_known && i < pool.count; i++) {
         if (!pool.members[i].is_live)

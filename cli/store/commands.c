@@ -84,7 +84,7 @@ static void roll_back(const char *name, void *tag)
     int err = files_replace_link(path_in(volume.path, VOLUME_HEAD), head.name);
     if (err < 0)
         volume_fail(&volume, "roll back", err);
-    close(pool);
+    pool_lock_cleanup(&pool);
     close(writer);
     volume_cleanup(&volume);
     pool_collect(&head);

@@ -44,7 +44,7 @@ static struct attachment attach_for_good(struct volume volume)
 
 static struct attachment attach_for_now(const struct generation *source)
 {
-    AUTO(fd) UNUSED int pool = pool_lock();
+    POOL_GUARD();
     struct generation head = pool_add(source, false);
     return (struct attachment){.head = head, .lock = pool_pin(&head)};
 }

@@ -34,10 +34,13 @@ static int need(int result)
 
 int pool_fd(void)
 {
+    /* A supervisor that has been forked closes what it inherited, and must not share a lock. */
     static int fd = -1;
-    if (fd < 0) {
+    static pid_t opener;
+    if (opener != getpid()) {
         need(files_make_directory(pool_path()));
         fd = need((int)host_call(SYS_openat, AT_FDCWD, pool_path(), O_DIRECTORY | O_CLOEXEC));
+        opener = getpid();
     }
     return fd;
 }
@@ -49,8 +52,16 @@ const char *pool_file(const struct generation *generation, const char *file)
 
 int pool_lock(void)
 {
-    pool_fd();
-    return need(files_lock(pool_path(), LOCK_EX, WAIT_FOREVER));
+    int result = -EINTR;
+    while (result == -EINTR)
+        result = (int)host_call(SYS_flock, pool_fd(), LOCK_EX);
+    need(result);
+    return pool_fd();
+}
+
+void pool_lock_cleanup(const int *lock)
+{
+    flock(*lock, LOCK_UN);
 }
 
 int pool_pin(const struct generation *generation)

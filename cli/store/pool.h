@@ -24,8 +24,11 @@
 const char *pool_path(void);
 int pool_fd(void);
 const char *pool_file(const struct generation *generation, const char *file);
-/* Both return the descriptor that holds the lock. */
+/* Holds the pool's lock to the end of the scope. Exit handlers may take it again after a FAIL. */
+#define POOL_GUARD() AUTO(pool_lock) UNUSED int pool_guard_ = pool_lock()
 int pool_lock(void);
+void pool_lock_cleanup(const int *lock);
+/* Returns the descriptor that holds the pin. */
 int pool_pin(const struct generation *generation);
 /* A name that nothing has had. */
 struct generation pool_new_name(void);

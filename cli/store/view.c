@@ -55,7 +55,7 @@ void view_open(struct view *view, const char *name, const char *tag)
 
     int pool = pool_lock();
     int pin = pool_pin(&generation);
-    host_close(pool);
+    pool_lock_cleanup(&pool);
     for (int attempt = 1; (err = view_load(view, &generation)) < 0; attempt++) {
         view_cleanup(view);
         if (attempt == LOAD_ATTEMPTS)

@@ -29,10 +29,14 @@ void volume_fail(const struct volume *volume, const char *action, int error)
          advice);
 }
 
+/* A process holds one volume's lock at a time; exit handlers may find one that FAIL has left. */
+static int held_lock = -1;
+
 /* False if it is not there, or was removed during the wait. */
 static bool lock_volume(struct volume *volume)
 {
-    volume->lock = files_lock(volume->path, LOCK_EX, WAIT_FOREVER);
+    host_close(held_lock);
+    held_lock = volume->lock = files_lock(volume->path, LOCK_EX, WAIT_FOREVER);
     if (volume->lock < 0 && volume->lock != -ENOENT)
         volume_fail(volume, "open", volume->lock);
     struct stat held;
@@ -64,7 +68,9 @@ struct volume volume_of_cache(const char *name)
 
 void volume_cleanup(struct volume *volume)
 {
-    host_close(fd_take(&volume->lock));
+    if (volume->lock >= 0)
+        host_close(fd_take(&held_lock));
+    volume->lock = -1;
 }
 
 static int fill_draft(const char *draft, const struct generation *head, const char *settings)
@@ -81,7 +87,7 @@ static int fill_draft(const char *draft, const struct generation *head, const ch
 
 int volume_create(const char *path, const struct generation *parent, const char *settings)
 {
-    AUTO(fd) UNUSED int pool = pool_lock();
+    POOL_GUARD();
     struct stat status;
     if (lstat(path, &status) == 0)
         return -EEXIST;
@@ -154,7 +160,7 @@ static bool find_parent(const struct generation *generation, struct generation *
  * away, the old head counts as open, so the link comes first. */
 static void advance_head(const struct volume *volume, const struct generation *head, bool is_live)
 {
-    AUTO(fd) UNUSED int pool = pool_lock();
+    POOL_GUARD();
     struct generation next = pool_add(head, true);
     const char *link = pool_file(head, GENERATION_NEXT);
     unlink(link);
@@ -200,6 +206,10 @@ static int seal_live(const struct volume *volume, struct generation *out)
     advance_head(volume, &head, true);
     *out = head;
     int err = live_flush(volume->name, true);
+    /* Left like this, the old head would be sealed at the next start, and keep its space. */
+    if (err < 0 && err != -ENOTCONN && err != -ETIMEDOUT &&
+        unlink(pool_file(&head, GENERATION_NEXT)) == 0)
+        IGNORE(files_replace_link(path_in(volume->path, VOLUME_HEAD), head.name));
     return err == 0 && is_unsealed(out) ? -EPROTO : err;
 }
 
@@ -223,6 +233,6 @@ int volume_pin_source(const char *name, const char *tag, struct generation *out)
 {
     AUTO(volume) struct volume volume = volume_of_sandbox(name);
     *out = tag ? volume_find(&volume, tag) : volume_seal(&volume);
-    AUTO(fd) UNUSED int pool = pool_lock();
+    POOL_GUARD();
     return pool_pin(out);
 }
