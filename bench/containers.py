@@ -43,12 +43,13 @@ def measure_containers(build: Path, runsc: Path | None, runs: int, timeout: floa
         # Without --network=none, runsc changes the host's firewall.
         flags = ["--network=none", "--ignore-cgroups", *(["--rootless"] if os.geteuid() else [])]
         runtimes["gvisor"] = [str(runsc), *flags]
-    with tempfile.TemporaryDirectory() as top:
+    # The states go to memory, as they do under /run.
+    with tempfile.TemporaryDirectory() as top, tempfile.TemporaryDirectory(dir="/dev/shm") as states:
         bundle = Path(top, "bundle")
         make_bundle(bundle)
         contenders: Contenders = {NATIVE: []}
         for name, words in runtimes.items():
-            contenders[name] = [*words, "--root", f"{top}/{name}", "run", "--bundle", str(bundle)]
+            contenders[name] = [*words, "--root", f"{states}/{name}", "run", "--bundle", str(bundle)]
         before = Path.cwd()
         os.chdir(bundle)
         try:
@@ -56,7 +57,7 @@ def measure_containers(build: Path, runsc: Path | None, runs: int, timeout: floa
         finally:
             os.chdir(before)
             # gVisor leaves a namespace mounted in its state directory.
-            for leftover in Path(top).glob("gvisor/*netns"):
+            for leftover in Path(states).glob("gvisor/*netns"):
                 subprocess.run(["umount", leftover], check=False, capture_output=True)
 
 
