@@ -12,12 +12,22 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
 option(STOCKADE_TESTS "Build the tests" ON)
+option(STOCKADE_FUZZ "Build the fuzz targets for libFuzzer; needs clang" OFF)
 
 include_directories(${CMAKE_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE STOCKADE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Werror -fstack-protector-strong -fno-strict-aliasing
                     -ffunction-sections -fdata-sections)
+if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+    add_compile_options(-Wno-missing-field-initializers) # It also flags nested ones, unlike gcc.
+endif()
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed)
+
+if(STOCKADE_FUZZ)
+    add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+endif()
 
 enable_testing()
 foreach(part abi base store platform gofer egress sentry cli packaging tests syscall-tests bench)

@@ -9,6 +9,13 @@
 
 #define SPARE_STACKS_MAX 32
 
+#if HAS_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#define SANITIZER(call) call
+#else
+#define SANITIZER(call) (void)0
+#endif
+
 void context_switch(void **save, void *load);
 void *context_new(void *stack_top, void (*entry)(void));
 
@@ -21,6 +28,10 @@ struct fiber {
     void *owner;
     struct fiber *next_waiter; /* for the same mutex */
     bool parked, finished;
+    /* For AddressSanitizer, which must be told of each change of stack. */
+    const void *runner_stack;
+    size_t runner_stack_bytes;
+    void *fake_stack;
 };
 
 static struct fiber *current;
@@ -48,23 +59,39 @@ static struct fiber *stack_new(void)
     return (struct fiber *)(base + FIBER_STACK_BYTES) - 1;
 }
 
+static char *stack_of(struct fiber *fiber)
+{
+    return (char *)(fiber + 1) - FIBER_STACK_BYTES;
+}
+
 static void stack_free(struct fiber *fiber)
 {
+    SANITIZER(__asan_unpoison_memory_region(stack_of(fiber), FIBER_STACK_BYTES));
     if (spare_count == SPARE_STACKS_MAX) {
-        host_call(SYS_munmap, (char *)(fiber + 1) - FIBER_STACK_BYTES, FIBER_STACK_BYTES);
+        host_call(SYS_munmap, stack_of(fiber), FIBER_STACK_BYTES);
         return;
     }
     list_prepend(&spare, &fiber->link);
     spare_count++;
 }
 
+static void note_arrival(void)
+{
+    SANITIZER(__sanitizer_finish_switch_fiber(current->fake_stack, &current->runner_stack,
+                                              &current->runner_stack_bytes));
+}
+
 static void switch_to_runner(void)
 {
+    SANITIZER(__sanitizer_start_switch_fiber(current->finished ? NULL : &current->fake_stack,
+                                             current->runner_stack, current->runner_stack_bytes));
     context_switch(&current->context, *current->runner_context);
+    note_arrival();
 }
 
 static void fiber_main(void)
 {
+    note_arrival();
     current->entry(current->owner);
     current->finished = true;
     switch_to_runner();
@@ -124,7 +151,10 @@ bool runner_run_fibers(void)
         list_remove(&fiber->link);
         fiber->runner_context = &context;
         current = fiber;
+        UNUSED void *fake_stack = NULL;
+        SANITIZER(__sanitizer_start_switch_fiber(&fake_stack, stack_of(fiber), FIBER_STACK_BYTES));
         context_switch(&context, fiber->context);
+        SANITIZER(__sanitizer_finish_switch_fiber(fake_stack, NULL, NULL));
         current = NULL;
         fiber->runner_context = NULL;
         if (fiber->finished)

@@ -21,6 +21,8 @@ target_link_libraries(unit-sites PRIVATE Zydis)
 target_link_libraries(unit-review_inputs PRIVATE crypto)
 add_dependencies(unit-egress_protocol stockade-egress)
 
+add_subdirectory(fuzz)
+
 # Programs that end-to-end tests run.
 file(GLOB sources CONFIGURE_DEPENDS tools/*.c)
 foreach(source ${sources})
