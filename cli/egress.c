@@ -25,6 +25,7 @@ struct report {
 
 /* Set if egress has gone, or has left a setting unread for too long. */
 static bool is_deaf;
+static bool is_started;
 static unsigned notice_count;
 
 static void tell_with(int control, enum egress_setting kind, const char *text, int fd)
@@ -162,6 +163,7 @@ const char *egress_configure(int control, const struct options *options,
     tell(control, EGRESS_SET_CA_FILE, network->roots_file);
     tell(control, EGRESS_SET_IN_NAMESPACES, in_namespaces ? "" : NULL);
     tell(control, EGRESS_START, "");
+    is_started = true;
 
     struct report report;
     if (!await_answer(control, &report)) {
@@ -174,11 +176,39 @@ const char *egress_configure(int control, const struct options *options,
     return text_format("%s", report.text);
 }
 
+void egress_lie_dormant(void)
+{
+    struct pollfd channel = {.fd = EGRESS_CHANNEL_FD, .events = POLLIN};
+    while (poll(&channel, 1, -1) < 1)
+        continue;
+    while (channel.revents & POLLHUP)
+        pause(); /* The supervisor ends it. */
+    IGNORE(host_send(EGRESS_CONTROL_FD, &(uint8_t){EGRESS_WOKEN}, 1, NULL, 0, true));
+}
+
+/* Rules leave loopback open, but for Docker's name server, which has ports other than 53. */
+static bool configure_container(int control)
+{
+    const struct network_policy *given = &sandbox_get()->policy.network;
+    const struct options options = {.network.mode = given->allow.count ? NULL : "host"};
+    if (given->allow.count) {
+        tell(control, EGRESS_SET_ALLOW, "127.0.0.0/8");
+        tell(control, EGRESS_SET_ALLOW, "::1");
+    }
+    if (given->allow.count || given->deny.count)
+        tell(control, EGRESS_SET_DENY, "127.0.0.11");
+    tell(control, EGRESS_SET_CONTAINER, given->resolver_file ? given->resolver_file : "/dev/null");
+    tell(control, EGRESS_SET_LOW_PORTS, given->binds_low_ports ? "" : NULL);
+    return egress_configure(control, &options, given, false);
+}
+
 bool egress_hear(int control)
 {
     struct report report;
     if (!receive_report(control, &report))
         return false;
+    if (report.kind == EGRESS_WOKEN)
+        return !is_started && configure_container(control);
     tell_user(report.text);
     return true;
 }
@@ -192,6 +222,8 @@ static int64_t now_ms(void)
 
 void egress_finish(int control)
 {
+    if (!is_started)
+        return;
     IGNORE(host_send(control, &(uint8_t){EGRESS_FINISH}, 1, NULL, 0, false));
     int64_t deadline = now_ms() + FINISH_MS_MAX;
     while (now_ms() < deadline && await_report(control, deadline - now_ms()) &&

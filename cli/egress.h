@@ -12,6 +12,9 @@ const char *egress_configure(int control, const struct options *options,
  * old rules may still hold, so that ends the sandbox. */
 const char *egress_update(int control, const struct options *options,
                           const struct network_policy *network);
+/* For a container, whose guest may never open a socket: the process that would become egress waits
+ * here for the sentry's first request. egress_hear then configures it. */
+void egress_lie_dormant(void);
 /* Passes a waiting notice on to the user. False if egress is gone. */
 MUST_CHECK bool egress_hear(int control);
 /* Once the sentry is gone: gives egress a moment to deliver what the guest has sent. */

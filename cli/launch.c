@@ -129,7 +129,7 @@ static int start_gofer(bool in_namespaces)
     return for_sentry;
 }
 
-/* Returns the sentry's end of their channel, once egress is ready. */
+/* Returns the sentry's end of their channel, once egress is ready or lies dormant. */
 static int start_egress(const struct options *options, bool in_namespaces)
 {
     int for_sentry = -1;
@@ -143,6 +143,7 @@ static int start_egress(const struct options *options, bool in_namespaces)
                 [EGRESS_TRAIL_FD] = trail},
         .fd_count = EGRESS_TRAIL_FD + 1,
         .dies_with_parent = true,
+        .lie_dormant = sandbox.policy.sandbox.shares_network ? egress_lie_dormant : NULL,
     });
     if (pid < 0)
         FAIL("cannot start \"%s\": %s", argv[0], error_text(pid));
@@ -150,6 +151,8 @@ static int start_egress(const struct options *options, bool in_namespaces)
     PLUGINS_CALL(spawned, &sandbox, PART_EGRESS, pid);
     close(channel);
     close(control);
+    if (sandbox.policy.sandbox.shares_network)
+        return for_sentry;
 
     const char *certificate =
         egress_configure(sandbox.egress_control, options, &sandbox.policy.network, in_namespaces);

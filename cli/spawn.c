@@ -147,6 +147,8 @@ static int run_child(void *argument)
     child->error = first_step ? first_step() : 0;
     if (child->error == 0)
         child->error = prepare_child(child);
+    if (child->error == 0 && child->spawn->lie_dormant)
+        child->spawn->lie_dormant();
     if (child->error == 0)
         child->error = (int)host_call(SYS_execve, argv[0], argv, (const char *[]){NULL});
     return EXIT_STOCKADE_FAILED;
@@ -157,8 +159,8 @@ pid_t spawn_program(const struct spawn *spawn)
     alignas(max_align_t) char stack[CHILD_STACK_BYTES];
     struct child child = {.spawn = spawn, .uid = geteuid(), .gid = getegid()};
     int namespaces = spawn->in_namespaces ? CLONE_NEWUSER | CLONE_NEWPID : 0;
-    pid_t pid = clone(run_child, stack + sizeof(stack),
-                      CLONE_VM | CLONE_VFORK | SIGCHLD | namespaces, &child);
+    int borrowing = spawn->lie_dormant ? 0 : CLONE_VM | CLONE_VFORK;
+    pid_t pid = clone(run_child, stack + sizeof(stack), borrowing | SIGCHLD | namespaces, &child);
     if (pid < 0)
         return -errno;
     if (child.error < 0)

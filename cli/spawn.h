@@ -16,6 +16,8 @@ struct spawn {
     bool in_namespaces;
     bool runs_beside; /* starts on another CPU than ours */
     bool dies_with_parent;
+    /* If set, the process is a fork, and calls this before it executes the program. */
+    void (*lie_dormant)(void);
 };
 
 /* The path of one of our programs: beside this one, or where it is installed. Fatal if missing. */
@@ -23,5 +25,6 @@ const char *spawn_find_program(const char *name);
 /* Has each new process call `step` first. It runs in our memory, and returns 0 or a negative errno.
  */
 void spawn_prepare_with(int (*step)(void));
-/* Returns the pid once the program has been executed, or a negative errno. */
+/* Returns the pid once the program has been executed, or at once if it lies dormant; or a negative
+ * errno. */
 MUST_CHECK pid_t spawn_program(const struct spawn *spawn);

@@ -8,6 +8,7 @@
 #include "base/host.h"
 #include "base/list.h"
 #include "egress/config.h"
+#include "egress/container.h"
 #include "egress/datagrams.h"
 #include "egress/dial.h"
 #include "egress/dns.h"
@@ -152,6 +153,20 @@ int channel_send_pair(const struct egress_message *answer, int type)
     return pair[0];
 }
 
+int channel_send_enclosed(const struct egress_message *message, const void *bytes, size_t length)
+{
+    int pair[2] = {-1, -1};
+    int64_t err = host_call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair);
+    if (err == 0)
+        err = host_send(pair[0], bytes, length, NULL, 0, false);
+    host_close(pair[0]);
+    if (err < 0)
+        host_close(pair[1]);
+    else
+        channel_send(message, pair[1]);
+    return (int)MIN(err, 0);
+}
+
 bool channel_is_open(void)
 {
     return channel.fd >= 0;
@@ -180,16 +195,31 @@ static int connect_resolver(const struct egress_message *request, const struct i
 /* An error is yet to be answered. */
 static int open_socket(const struct egress_message *request)
 {
-    if (request->type == EGRESS_OPEN_UDP)
-        return datagrams_open(policy, request->id);
+    if (request->type == EGRESS_LISTEN)
+        return container_listen(request);
+    if (request->type == EGRESS_DESCRIBE)
+        return container_describe(request);
     if (stream_count() >= EGRESS_STREAMS_MAX)
         return -ENOBUFS;
+    if (request->type == EGRESS_OPEN_UDP || request->type == EGRESS_BIND_UDP)
+        return datagrams_open(policy, request);
+    if (request->type == EGRESS_BIND)
+        return container_bind(request);
     if (request->type == EGRESS_CONNECT_UNIX)
         return dial_granted(request);
     struct ip_address peer = channel_ip(&request->peer);
-    if (synthetic_is_resolver(&peer))
+    if (synthetic_is_resolver(&peer) || dns_serves(&peer, request->peer.port))
         return connect_resolver(request, &peer);
     return dial_tcp(policy, request);
+}
+
+static bool is_in_order(const struct egress_message *request)
+{
+    if (request->type >= EGRESS_BIND || (request->flags & EGRESS_FROM_LOCAL))
+        return container_is_entered() &&
+               (request->type == EGRESS_CONNECT ||
+                (request->type >= EGRESS_BIND && request->type <= EGRESS_DESCRIBE));
+    return request->type >= EGRESS_CONNECT && request->type <= EGRESS_OPEN_UDP;
 }
 
 /* False if it breaks the protocol. */
@@ -202,7 +232,7 @@ static bool serve(const struct egress_message *request)
             stream->ops->hear(stream, request);
         return true;
     }
-    if (stream || request->type < EGRESS_CONNECT || request->type > EGRESS_OPEN_UDP)
+    if (!is_in_order(request) || (stream && request->type != EGRESS_LISTEN))
         return false;
     int err = open_socket(request);
     if (err < 0)
@@ -272,27 +302,28 @@ static void find_host_ports(uint8_t *bits)
             bits[port / 8] |= 1U << port % 8;
 }
 
-static int64_t send_hello(int fd)
+static void make_hello(struct egress_hello *hello)
 {
-    struct egress_hello hello = {0};
-    find_host_ports(hello.host_ports);
-    granted_describe(&hello);
-    return host_send(fd, &hello, sizeof(hello), NULL, 0, false);
+    find_host_ports(hello->host_ports);
+    granted_describe(hello);
 }
 
+/* The sentry's view decides nothing, so it may miss this. */
 void channel_send_news(void)
 {
-    int pair[2] = {-1, -1};
-    if (host_call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return; /* The sentry's view decides nothing. */
-    IGNORE(send_hello(pair[0]));
-    host_close(pair[0]);
-    channel_send(&(struct egress_message){.type = EGRESS_NEWS}, pair[1]);
+    struct egress_hello hello = {0};
+    make_hello(&hello);
+    IGNORE(channel_send_enclosed(&(struct egress_message){.type = EGRESS_NEWS}, &hello,
+                                 sizeof(hello)));
 }
 
 int channel_start(const struct rules *rules)
 {
     policy = rules;
-    int64_t sent = send_hello(channel.fd);
+    if (container_is_entered())
+        return event_watch_set(&channel, EPOLLIN);
+    struct egress_hello hello = {0};
+    make_hello(&hello);
+    int64_t sent = host_send(channel.fd, &hello, sizeof(hello), NULL, 0, false);
     return sent < 0 ? (int)sent : event_watch_set(&channel, EPOLLIN);
 }

@@ -19,6 +19,9 @@ void channel_fail(uint64_t id, int error);
 /* Makes a socket pair of `type`, sends one end with `answer`, and returns the other. On failure it
  * sends nothing. */
 MUST_CHECK int channel_send_pair(const struct egress_message *answer, int type);
+/* Sends `message` with a socket from which `bytes` can be read. On failure it sends nothing. */
+MUST_CHECK int channel_send_enclosed(const struct egress_message *message, const void *bytes,
+                                     size_t length);
 bool channel_is_open(void);
 /* Whether messages are waiting for the sentry to make room. */
 bool channel_is_congested(void);

@@ -41,6 +41,10 @@ enum egress_setting {
      * ones, and what they do not allow is cut. A new port comes with its listening socket. The
      * answer is EGRESS_READY, or EGRESS_FAILED if nothing has changed. */
     EGRESS_UPDATE,
+    /* The network namespace is a container's, where the guest may bind and listen. The text is the
+     * path of its resolv.conf, with which egress resolves names if there are rules. */
+    EGRESS_SET_CONTAINER,
+    EGRESS_SET_LOW_PORTS, /* no text: it keeps CAP_NET_BIND_SERVICE */
 };
 
 enum egress_report {
@@ -49,4 +53,5 @@ enum egress_report {
     /* A line for the user, such as what was refused and which flag would allow it. Egress sends
      * each only once. It may hold the guest's text, so print it with log_notice. */
     EGRESS_NOTICE,
+    EGRESS_WOKEN, /* from the process that is about to become a container's egress; no text */
 };

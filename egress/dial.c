@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "egress/audit.h"
 #include "egress/channel.h"
+#include "egress/container.h"
 #include "egress/donation.h"
 #include "egress/granted.h"
 #include "egress/loop.h"
@@ -37,7 +38,8 @@ struct dial {
     char host[NAME_BYTES]; /* the name, or else the address as text */
     bool by_name, by_proxy, may_detach;
     const struct rules *rules;
-    struct lookup lookup; /* the addresses to try */
+    struct egress_address source; /* its port is 0 unless a container's guest has bound it */
+    struct lookup lookup;         /* the addresses to try */
     size_t tried;
     int error; /* of the most telling attempt */
     struct buffer proxy_said;
@@ -93,14 +95,12 @@ static void finish(struct dial *dial, int error)
 /* `early` is what the server has said already. */
 static void hand_over(struct dial *dial, const char *early, size_t early_length)
 {
-    union ip_sockaddr own = {0};
-    socklen_t length = sizeof(own);
-    host_call(SYS_getsockname, dial->socket.fd, &own, &length);
+    struct egress_address own = container_local_address(dial->socket.fd);
     struct egress_message answer = {
         .id = dial->stream.id,
         .type = EGRESS_ANSWER,
         .is_relayed = dial->by_name || dial->by_proxy,
-        .local = channel_local_address(&dial->peer, ntohs(own.v4.sin_port)),
+        .local = container_is_entered() ? own : channel_local_address(&dial->peer, own.port),
         .peer = channel_address(&dial->peer, dial->port),
     };
     event_watch_stop(&dial->socket);
@@ -151,6 +151,14 @@ static void ask_proxy(struct dial *dial)
         finish(dial, -ECONNREFUSED);
 }
 
+static int open_socket(const struct dial *dial, int family)
+{
+    struct ip_address source = channel_ip(&dial->source);
+    if (dial->source.port && address_is_ipv4(&source) == (family == AF_INET))
+        return container_open_bound(&dial->source, EGRESS_REUSE_ADDRESS, SOCK_STREAM);
+    return (int)host_call(SYS_socket, family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
 /* The rules may have changed since the lookup. */
 static bool still_allowed(struct dial *dial)
 {
@@ -177,8 +185,7 @@ static int attempt(struct dial *dial)
         else
             audit_connect("tcp", dial->by_name ? dial->host : NULL,
                           &dial->lookup.addresses[dial->tried], dial->port);
-        dial->socket.fd = (int)host_call(SYS_socket, address.any.sa_family,
-                                         SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC);
+        dial->socket.fd = open_socket(dial, address.any.sa_family);
         if (dial->socket.fd < 0)
             return dial->socket.fd == -EAFNOSUPPORT ? -ENETUNREACH : dial->socket.fd;
         host_call(SYS_setsockopt, dial->socket.fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
@@ -318,6 +325,8 @@ int dial_tcp(const struct rules *rules, const struct egress_message *request)
         return -ENOBUFS;
     dial->socket.ready = attempt_ready;
     dial->rules = rules;
+    if (request->flags & EGRESS_FROM_LOCAL)
+        dial->source = request->local;
     dial->stream.grounds = (struct grounds){
         .kind = name ? GROUNDS_NAME_ALONE : GROUNDS_ADDRESS, .address = address, .port = port};
     dial->peer = *peer;

@@ -26,11 +26,22 @@ static const struct rules *policy;
 static bool (*is_proxied)(const char *name);
 static struct list questions = LIST_INITIALIZER(questions);
 static size_t question_count;
+static bool serves_all;
 
 void dns_init(const struct rules *rules, bool (*proxied)(const char *name))
 {
     policy = rules;
     is_proxied = proxied;
+}
+
+void dns_serve_all(void)
+{
+    serves_all = true;
+}
+
+bool dns_serves(const struct ip_address *address, uint16_t port)
+{
+    return port == DNS_PORT && (serves_all || synthetic_is_resolver(address));
 }
 
 static void send_reply(struct dns_client *client, const struct buffer *reply)
@@ -126,6 +137,9 @@ static void answer(struct dns_client *client, const struct dns_query *query, str
     }
 
     enum verdict verdict = rules_check_lookup(policy, query->name);
+    /* The names of private addresses would map the host's own network. */
+    if (reverse && verdict == VERDICT_ALLOWED && address_classify(&address) != ADDRESS_PUBLIC)
+        verdict = rules_check_address(policy, &address, 0);
     if (verdict == VERDICT_ALLOWED)
         audit_lookup(query->name, query->type);
     if (verdict != VERDICT_ALLOWED) {

@@ -7,6 +7,10 @@
  * they get their addresses without a lookup. */
 void dns_init(const struct rules *rules, bool (*proxied)(const char *name));
 
+/* From now on it answers in place of every name server. */
+void dns_serve_all(void);
+bool dns_serves(const struct ip_address *address, uint16_t port);
+
 /* Serves DNS over TCP on a nonblocking stream socket, which it owns, even on failure. */
 MUST_CHECK int dns_serve_stream(int fd);
 

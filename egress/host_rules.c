@@ -1,5 +1,5 @@
 /* The host calls that egress may make. It can start no program or thread, write no file, signal
- * nobody and listen on no new port. */
+ * nobody and, but for a container, listen on no new port. */
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <netinet/in.h>
@@ -13,6 +13,7 @@
 #define SOCKET_OF(family, type)                                                                    \
     .args = {ARG_IS(0, family), ARG_MASKED(1, ~(uint64_t)SOCKET_FLAGS, type), ARG_IS(2, 0)}
 #define OPTION(level, name) .args = {ARG_IS(1, level), ARG_IS(2, name)}
+#define BIND_OPTION(level, name) HOST_CALL(setsockopt), OPTION(level, name), .when = WHEN_CONTAINER
 #define SEND_FLAGS (MSG_NOSIGNAL | MSG_DONTWAIT)
 
 const struct host_rule egress_host_rules[] = {
@@ -48,6 +49,14 @@ const struct host_rule egress_host_rules[] = {
     {HOST_CALL(fcntl), .args = {ARG_IS(1, F_SETFL), ARG_ONLY_BITS(2, O_RDWR | O_NONBLOCK)},
      .why = "the same"},
     {HOST_CALL(fcntl), .args = {ARG_IS(1, F_SETFD)}, .why = "the same"},
+
+    {HOST_CALL(bind), .when = WHEN_CONTAINER, .why = "take a port for the guest"},
+    {HOST_CALL(listen), .when = WHEN_CONTAINER, .why = "listen on it"},
+    {BIND_OPTION(SOL_SOCKET, SO_REUSEADDR), .why = "bind as the guest asks"},
+    {BIND_OPTION(SOL_SOCKET, SO_REUSEPORT), .why = "the same"},
+    {BIND_OPTION(IPPROTO_IPV6, IPV6_V6ONLY), .why = "the same"},
+    {BIND_OPTION(IPPROTO_IP, IP_RECVERR), .why = "learn who has refused a datagram"},
+    {BIND_OPTION(IPPROTO_IPV6, IPV6_RECVERR), .why = "the same"},
 
     {HOST_CALL(openat), .args = {ARG_ONLY_BITS(2, O_RDONLY | O_CLOEXEC)},
      .why = "open the hosts file"},

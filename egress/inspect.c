@@ -16,7 +16,11 @@
 #include "egress/http_filter.h"
 #include "egress/tls_bridge.h"
 
-#define METHOD_BYTES_MAX 64
+/* A first word may be anything for this long, and beyond that only a token, as a method is. */
+#define ANY_WORD_BYTES_MAX 64
+#define TOKEN_SIGNS "!#$%&'*+-.^_`|~"
+/* A server may part a request line at any of these (RFC 9112 3). */
+#define BLANKS " \t\v\f\r"
 
 enum stage {
     STAGE_OPENING,
@@ -31,7 +35,7 @@ struct inspect {
     enum stage stage;
     bool opens_tls; /* the host has secrets, and the guest has not chosen plain HTTP */
     struct buffer opening;
-    size_t opening_sent, blank_bytes;
+    size_t opening_sent, blank_bytes, word_bytes;
     struct tls_hello hello;
     struct http_filter http;
     struct tls_bridge *bridge;
@@ -55,7 +59,8 @@ static void forget_opening(struct inspect *inspect)
 {
     buffer_cleanup(&inspect->opening);
     buffer_cleanup(&inspect->hello.message);
-    inspect->opening_sent = inspect->blank_bytes = inspect->hello.consumed = 0;
+    inspect->opening_sent = inspect->blank_bytes = inspect->word_bytes = 0;
+    inspect->hello.consumed = 0;
 }
 
 void inspect_free(struct inspect *inspect)
@@ -127,20 +132,26 @@ static bool is_request_line(const char *rest, size_t length)
         if (isspace((unsigned char)rest[i]) &&
             strncasecmp(rest + i + 1, version, strlen(version)) == 0)
             return true;
-    rest += strspn(rest, " \t");
+    rest += strspn(rest, BLANKS);
     return strncasecmp(rest, "http://", strlen("http://")) == 0 ||
            strncasecmp(rest, "https://", strlen("https://")) == 0;
+}
+
+static bool continues_word(unsigned char byte, size_t offset)
+{
+    return isgraph(byte) &&
+           (offset < ANY_WORD_BYTES_MAX || isalnum(byte) || strchr(TOKEN_SIGNS, byte));
 }
 
 static enum stage open_text(struct inspect *inspect, struct inspect_output *output)
 {
     const struct buffer *opening = &inspect->opening;
-    inspect->blank_bytes += strspn(opening->data + inspect->blank_bytes, " \t\r\n");
+    inspect->blank_bytes += strspn(opening->data + inspect->blank_bytes, BLANKS "\n");
     const char *line = opening->data + inspect->blank_bytes, *end = opening->data + opening->length;
-    const char *rest = line;
-    while (isgraph((unsigned char)*rest) && rest - line <= METHOD_BYTES_MAX)
-        rest++;
-    if (rest < end && !isblank((unsigned char)*rest))
+    while (continues_word((unsigned char)line[inspect->word_bytes], inspect->word_bytes))
+        inspect->word_bytes++;
+    const char *rest = line + inspect->word_bytes;
+    if (rest < end && !isspace((unsigned char)*rest))
         return send_opening(inspect, output, STAGE_RAW);
 
     const char *unseen = MAX(rest, opening->data + inspect->opening_sent);
@@ -148,7 +159,7 @@ static enum stage open_text(struct inspect *inspect, struct inspect_output *outp
     if (!line_end && opening->length <= HTTP_MAX_HEADER_SIZE)
         return send_opening(inspect, output, STAGE_OPENING);
     size_t length = (size_t)((line_end ? line_end : end) - rest);
-    if (!line_end && (!length || rest[strspn(rest, " \t")] == '/'))
+    if (!line_end && (!length || rest[strspn(rest, BLANKS)] == '/'))
         return refuse(inspect, "an HTTP request line is too long");
     if (!is_request_line(rest, length))
         return send_opening(inspect, output, STAGE_RAW);

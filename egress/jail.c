@@ -3,6 +3,7 @@
 #include "egress/jail.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -70,19 +71,31 @@ static bool enter_new_root(void)
     return true;
 }
 
-void jail_enter(bool in_namespaces)
+/* A user namespace of its own would cost a container's egress its say over low ports. */
+static bool unshare_mounts(const struct settings *settings)
 {
-    bool has_namespaces = in_namespaces && confine_unshare(CLONE_NEWNS) == 0;
+    if (!settings->resolver_file)
+        return settings->in_namespaces && confine_unshare(CLONE_NEWNS) == 0;
+    return host_call(SYS_unshare, CLONE_NEWNS) == 0 &&
+           host_call(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE) == 0;
+}
+
+void jail_enter(const struct settings *settings)
+{
+    bool has_namespaces = unshare_mounts(settings);
     /* Only now: a file can be mounted only from the namespace that it was opened in. */
     granted_open();
     jail_need(host_call(SYS_chdir, "/proc/self/fd"), "enter /proc/self/fd");
     bool has_own_root = has_namespaces && enter_new_root();
 
     jail_need(host_call(SYS_prctl, PR_SET_DUMPABLE, 0), "guard its memory");
-    jail_need(confine_drop_privileges(), "drop its privileges");
+    if (!settings->binds_low_ports || confine_keep_only(CAP_TO_MASK(CAP_NET_BIND_SERVICE)) < 0)
+        jail_need(confine_drop_privileges(), "drop its privileges");
     AUTO(fd) int hosts = (int)host_call(SYS_openat, AT_FDCWD, HOSTS_FILE, O_PATH);
     struct confine_grant grant = {hosts, CONFINE_READ};
     if (!has_own_root || confine_landlock_abi() > 0)
         jail_need(confine_landlock_with_tcp(&grant, hosts >= 0), "enter its Landlock domain");
-    jail_need(confine_install_filter(&egress_host_filters[0], 0), "install its system call filter");
+    unsigned when = settings->resolver_file ? WHEN_CONTAINER : 0;
+    jail_need(confine_install_filter(&egress_host_filters[when], 0),
+              "install its system call filter");
 }

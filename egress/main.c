@@ -10,6 +10,7 @@
 #include "base/trail.h"
 #include "egress/channel.h"
 #include "egress/config.h"
+#include "egress/container.h"
 #include "egress/datagrams.h"
 #include "egress/dns.h"
 #include "egress/jail.h"
@@ -19,6 +20,7 @@
 #include "egress/report.h"
 #include "egress/resolve.h"
 #include "egress/settings.h"
+#include "egress/synthetic.h"
 
 #define HEAP_BYTES_MAX GIB
 #define HTTPS_PORT 443
@@ -53,6 +55,16 @@ static bool is_proxied(const char *name)
     return proxy_applies(name, HTTPS_PORT);
 }
 
+/* With rules, egress answers for every name server. Without, it knows no names at all. */
+static void serve_container(const struct rules *rules)
+{
+    jail_need(container_enter(), "open a netlink socket");
+    if (rules->allow_count || rules->deny_count)
+        dns_serve_all();
+    else
+        synthetic_disable();
+}
+
 static void prepare_process(void)
 {
     sigset_t all;
@@ -76,9 +88,11 @@ int main(void)
     prepare_process();
     jail_need(event_loop_init(), "make its event loop");
     settings_receive(&settings);
-    jail_need(resolve_init(&settings.rules), "set up its resolver");
+    jail_need(resolve_init(&settings.rules, settings.resolver_file), "set up its resolver");
     dns_init(&settings.rules, is_proxied);
-    jail_enter(settings.in_namespaces);
+    if (settings.resolver_file)
+        serve_container(&settings.rules);
+    jail_enter(&settings);
 
     jail_need(event_watch_set(&supervisor, EPOLLIN), "watch the supervisor");
     jail_need(channel_start(&settings.rules), "greet the sentry");

@@ -72,12 +72,23 @@ enum egress_type {
     EGRESS_CLOSE, /* From the sentry: it has closed, in good order, a socket that is EGRESS_KEPT. */
     /* From egress, after an update, with a SOCK_SEQPACKET end that holds a new egress_hello. */
     EGRESS_NEWS,
+
+    /* From the sentry of a container, which is sent no hello. Each gets one EGRESS_ANSWER. */
+    EGRESS_BIND,     /* TCP at `local`, which the answer completes. EGRESS_RESET frees the port. */
+    EGRESS_BIND_UDP, /* the same, and answered as EGRESS_OPEN_UDP is */
+    EGRESS_LISTEN,   /* on the port that `id` has bound; each EGRESS_INBOUND has real addresses */
+    EGRESS_DESCRIBE, /* answered with a SOCK_SEQPACKET end that holds an egress_network */
 };
 
 enum egress_flag {
     EGRESS_MAY_DETACH = 1 << 0,
     /* Egress holds the donated socket too, until EGRESS_CLOSE or EGRESS_RESET. */
     EGRESS_KEPT = 1 << 1,
+    /* In a container: the options of a bind, and whether EGRESS_CONNECT starts from `local`. */
+    EGRESS_REUSE_ADDRESS = 1 << 2,
+    EGRESS_REUSE_PORT = 1 << 3,
+    EGRESS_V6_ONLY = 1 << 4,
+    EGRESS_FROM_LOCAL = 1 << 5,
 };
 
 /* Egress picks the id of an EGRESS_INBOUND, from here on. */

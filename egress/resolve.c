@@ -108,15 +108,16 @@ static void socket_changed(UNUSED void *data, ares_socket_t fd, int readable, in
     mem_free(server);
 }
 
-int resolve_init(const struct rules *rules)
+int resolve_init(const struct rules *rules, char *resolver_file)
 {
-    static char file_then_dns[] = "fb";
+    static char file_then_dns[] = "fb", dns_only[] = "b";
     struct ares_options options = {
         .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES,
         .timeout = FIRST_TRY_MS,
         .tries = TRIES,
         .ndomains = 0, /* ares_getaddrinfo() searches in spite of the flag */
-        .lookups = file_then_dns,
+        .lookups = resolver_file ? dns_only : file_then_dns,
+        .resolvconf_path = resolver_file,
         .sock_state_cb = socket_changed,
     };
     policy = rules;
@@ -125,7 +126,8 @@ int resolve_init(const struct rules *rules)
         status =
             ares_init_options(&channel, &options,
                               ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-                                  ARES_OPT_DOMAINS | ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB);
+                                  ARES_OPT_DOMAINS | ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB |
+                                  (resolver_file ? ARES_OPT_RESOLVCONF : 0));
     return status == ARES_SUCCESS ? 0 : -EIO;
 }
 

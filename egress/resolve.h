@@ -6,8 +6,9 @@
 #define RESOLVE_MAX_ADDRESSES 16
 
 /* Call after the loop is set up and before confinement. Afterwards c-ares reads /etc/hosts at each
- * lookup, and makes UDP and TCP sockets. `rules` must last. */
-MUST_CHECK int resolve_init(const struct rules *rules);
+ * lookup, and makes UDP and TCP sockets. `rules` must last. With a container's
+ * `resolver_file`, neither of the host's files counts. */
+MUST_CHECK int resolve_init(const struct rules *rules, char *resolver_file);
 
 /* Embed it, zeroed, and set `done`. */
 struct lookup {

@@ -131,6 +131,12 @@ static void apply(struct settings *settings, int kind, char *text)
     case EGRESS_SET_IN_NAMESPACES:
         settings->in_namespaces = true;
         break;
+    case EGRESS_SET_CONTAINER:
+        hold(&settings->resolver_file, text);
+        break;
+    case EGRESS_SET_LOW_PORTS:
+        settings->binds_low_ports = true;
+        break;
     case EGRESS_SET_UPDATABLE:
         settings->is_updatable = true;
         donations_keep();

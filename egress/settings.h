@@ -5,7 +5,8 @@
 
 struct settings {
     struct rules rules;
-    bool in_namespaces, is_updatable;
+    bool in_namespaces, is_updatable, binds_low_ports;
+    char *resolver_file;        /* NULL but in a container */
     const char *ca_certificate; /* NULL without secrets */
 };
 

@@ -24,11 +24,18 @@ static const struct ip_address ipv6_prefix = {{EGRESS_RANGE_IPV6_PREFIX}};
 static struct hash_table names, numbers;
 static struct list uses = LIST_INITIALIZER(uses); /* the latest last */
 
+static bool is_disabled;
+
+void synthetic_disable(void)
+{
+    is_disabled = true;
+}
+
 /* 0 outside the range. */
 static uint32_t number_of(const struct ip_address *address)
 {
-    if (!address_is_ipv4(address) &&
-        !address_within(address, &ipv6_prefix, ADDRESS_IPV4_PREFIX_BITS))
+    if (is_disabled || (!address_is_ipv4(address) &&
+                        !address_within(address, &ipv6_prefix, ADDRESS_IPV4_PREFIX_BITS)))
         return 0;
     uint32_t number;
     memcpy(&number, address->bytes + ADDRESS_IPV4_OFFSET, sizeof(number));

@@ -12,3 +12,5 @@ bool synthetic_contains(const struct ip_address *address);
 /* NULL if it stands for none. Copy the name before going back to the loop. */
 const char *synthetic_name(const struct ip_address *address);
 MUST_CHECK int synthetic_assign(const char *name, struct ip_address *ipv4, struct ip_address *ipv6);
+/* From now on the range is like any other. */
+void synthetic_disable(void);

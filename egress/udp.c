@@ -172,14 +172,9 @@ static void peer_resolved(struct lookup *lookup, int error)
     }
 }
 
-static bool is_resolver(const struct ip_address *address, uint16_t port)
-{
-    return port == DNS_PORT && synthetic_is_resolver(address);
-}
-
 static int peer_open(struct peer *peer)
 {
-    if (is_resolver(&peer->address, peer->port)) {
+    if (dns_serves(&peer->address, peer->port)) {
         peer->dns.reply = resolver_replied;
         return 0;
     }

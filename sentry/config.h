@@ -76,6 +76,7 @@ struct sandbox_config {
         *sysctls;      /* a path under /proc/sys, its text, and so on until NULL; or NULL */
     bool keeps_owners; /* host files have their real owners, as in a container */
     bool has_egress;
+    bool shares_network; /* egress is in a container's namespace, where all ports are real */
     bool strace;
     bool no_patch; /* leave system call sites as they are */
 };

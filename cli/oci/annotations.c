@@ -54,7 +54,6 @@ struct options oci_make_options(const struct oci_config *config, const char *id,
     struct options options = {
         .command = config->process.args.items,
         .platform = runtime.platform,
-        .network.mode = "host",
     };
     oci_apply_resources(&config->resources.common, &options);
     for (size_t i = 0; i < config->annotations.count; i++) {
@@ -72,7 +71,5 @@ struct options oci_make_options(const struct oci_config *config, const char *id,
             FAIL("the annotation %s is not known; there are " PREFIX "allow, deny and audit",
                  annotation->key);
     }
-    if (options.network.allow.count)
-        options.network.mode = NULL;
     return options;
 }

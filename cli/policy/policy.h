@@ -20,6 +20,10 @@ struct network_policy {
     const char *proxy, *no_proxy; /* the host's, or NULL */
     /* With secrets: the host's root certificates, and where the guest has them with our CA's. */
     const char *roots_file, *guest_bundle;
+    /* With sandbox.shares_network: the container's resolv.conf, or NULL, and whether egress needs
+     * CAP_NET_BIND_SERVICE for it. */
+    const char *resolver_file;
+    bool binds_low_ports;
 };
 
 struct policy {

@@ -96,7 +96,7 @@ int main(int argc, char **argv)
     err = gofer_connect(boot.gofer);
     if (err < 0)
         log_fatal("cannot reach the gofer: %s", error_text(err));
-    if (boot.egress >= 0 && (err = egress_start(boot.egress)) < 0)
+    if (boot.egress >= 0 && (err = egress_start(boot.egress, sandbox_config()->shares_network)) < 0)
         log_fatal("cannot reach egress: %s", error_text(err));
     ladder_install_filter(facts, start_platform(&boot, facts));
 

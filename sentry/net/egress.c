@@ -6,6 +6,8 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "base/log.h"
+#include "sentry/kernel/waitq.h"
+#include "sentry/net/interface.h"
 #include "sentry/net/tcp.h"
 
 /* With this many messages unsent, a new request gives ENOBUFS. */
@@ -20,6 +22,7 @@ struct letter {
 };
 
 static struct egress_hello *hello;
+static bool shares_network;
 static struct watch channel_watch;
 static struct hash_table requests;
 static struct list outbox = LIST_INITIALIZER(outbox);
@@ -27,7 +30,12 @@ static size_t outbox_length;
 
 bool egress_is_present(void)
 {
-    return hello != NULL;
+    return hello || shares_network;
+}
+
+bool egress_shares_network(void)
+{
+    return shares_network;
 }
 
 bool egress_has_host_port(uint16_t port)
@@ -88,7 +96,8 @@ static void flush_outbox(void)
 int egress_ask(struct egress_request *request, struct egress_message message)
 {
     static uint64_t last_id;
-    message.id = ++last_id;
+    if (!message.id)
+        message.id = ++last_id;
     int err = outbox_length < OUTBOX_MAX ? post(&message, -1) : -ENOBUFS;
     if (err == 0)
         egress_adopt(request, message.id);
@@ -128,6 +137,45 @@ void egress_reset(struct egress_request *request, int fd)
 {
     IGNORE(egress_tell(request, (struct egress_message){.type = EGRESS_RESET}, fd));
     egress_forget(request);
+}
+
+struct call {
+    struct egress_request request;
+    struct waitq queue;
+    struct egress_message answer;
+    int fd;
+};
+
+static void hear_answer(struct egress_request *request, const struct egress_message *message,
+                        int fd)
+{
+    struct call *call = container_of(request, struct call, request);
+    call->answer = *message;
+    call->fd = fd;
+    egress_forget(request);
+    waitq_wake_all(&call->queue, WAIT_ALL_EVENTS);
+}
+
+int egress_call(struct task *task, struct egress_message *message, int *fd)
+{
+    struct call call = {.request.hear = hear_answer, .fd = -1};
+    waitq_init(&call.queue);
+    int err = egress_ask(&call.request, *message);
+    while (err == 0 && call.request.id)
+        err = waitq_wait_killable(&call.queue, task);
+    if (!message->id && (err < 0 || call.answer.error))
+        egress_release(call.request.id ? call.request.id : call.answer.id);
+    egress_forget(&call.request);
+    *message = call.answer;
+    if (fd)
+        *fd = call.fd;
+    return err < 0 ? err : -call.answer.error;
+}
+
+void egress_release(uint64_t id)
+{
+    if (id)
+        IGNORE(post(&(struct egress_message){.id = id, .type = EGRESS_RESET}, -1));
 }
 
 static int read_hello(int fd)
@@ -192,11 +240,14 @@ static void channel_ready(UNUSED struct watch *watch, UNUSED uint32_t poll_event
     await_channel();
 }
 
-int egress_start(int channel)
+int egress_start(int channel, bool is_container)
 {
-    int err = read_hello(channel);
+    shares_network = is_container;
+    int err = is_container ? 0 : read_hello(channel);
     if (err < 0)
         return err;
+    if (!is_container)
+        interfaces_add_outside();
     channel_watch = (struct watch){.fd = channel, .ready = channel_ready};
     await_channel();
     return 0;

@@ -12,15 +12,24 @@ struct egress_request {
     struct hash_node node;
 };
 
-/* Reads the greeting, and listens from then on. */
-MUST_CHECK int egress_start(int channel);
+/* Reads the greeting, unless this is a container's egress, and listens from then on. */
+MUST_CHECK int egress_start(int channel, bool is_container);
 bool egress_is_present(void);
+/* Whether it is in a container's network namespace, where the guest's ports are real. */
+bool egress_shares_network(void);
 /* Whether this loopback port leads to the host while no socket of the guest's takes its traffic. */
 bool egress_has_host_port(uint16_t port);
 /* Where the guest sees a granted Unix socket; NULL after the last. */
 const char *egress_socket_path(uint32_t index);
 
-/* Gives the request an id, and sends the message under it. */
+struct task;
+/* Sends a request, and waits for the answer that replaces it. Only a fatal signal interrupts that.
+ * `fd` gets the answer's descriptor or -1, and is NULL if none can come. */
+MUST_CHECK int egress_call(struct task *task, struct egress_message *message, int *fd);
+/* Has egress drop what it holds for an earlier call. Does nothing for 0. */
+void egress_release(uint64_t id);
+
+/* Gives the request the message's id, or a new one for 0, and sends the message under it. */
 MUST_CHECK int egress_ask(struct egress_request *request, struct egress_message message);
 /* Gives the request the id that egress has picked. */
 void egress_adopt(struct egress_request *request, uint64_t id);

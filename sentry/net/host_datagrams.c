@@ -16,7 +16,6 @@ static struct {
 
 void host_datagrams_close(struct host_datagrams *self)
 {
-    egress_reset(&self->request, -1);
     watch_cancel(&self->watch);
     host_close(fd_take(&self->watch.fd));
 }
@@ -48,36 +47,30 @@ static void channel_ready(struct watch *watch, UNUSED uint32_t poll_events)
         host_datagrams_close(self);
 }
 
-static void hear(struct egress_request *request, const struct egress_message *message, int fd)
-{
-    struct host_datagrams *self = container_of(request, struct host_datagrams, request);
-    egress_forget(request);
-    self->watch.fd = fd;
-    self->error = -message->error;
-    if (fd >= 0 && watch_arm(&self->watch, LINUX_POLLIN) < 0)
-        host_datagrams_close(self);
-    waitq_wake_all(&self->opening, WAIT_ALL_EVENTS);
-}
-
 void host_datagrams_init(struct host_datagrams *self,
                          void (*arrived)(struct host_datagrams *, const struct endpoint *,
                                          struct message *, int))
 {
-    *self = (struct host_datagrams){
-        .arrived = arrived, .request.hear = hear, .watch = {.fd = -1, .ready = channel_ready}};
-    waitq_init(&self->opening);
+    *self =
+        (struct host_datagrams){.arrived = arrived, .watch = {.fd = -1, .ready = channel_ready}};
+}
+
+int host_datagrams_adopt(struct host_datagrams *self, int fd)
+{
+    host_datagrams_close(self);
+    self->watch.fd = fd;
+    int err = watch_arm(&self->watch, LINUX_POLLIN);
+    if (err < 0)
+        host_datagrams_close(self);
+    return err;
 }
 
 static int open_channel(struct task *task, struct host_datagrams *self)
 {
-    int err = 0;
-    if (!self->request.id)
-        err = egress_ask(&self->request, (struct egress_message){.type = EGRESS_OPEN_UDP});
-    while (err == 0 && self->request.id)
-        err = waitq_wait_killable(&self->opening, task);
-    if (err < 0 || self->watch.fd >= 0)
-        return err;
-    return self->error ? self->error : -ENOBUFS;
+    AUTO(fd) int fd = -1;
+    int err = egress_call(task, &(struct egress_message){.type = EGRESS_OPEN_UDP}, &fd);
+    /* Another thread may have been quicker. */
+    return err < 0 || self->watch.fd >= 0 ? err : host_datagrams_adopt(self, fd_take(&fd));
 }
 
 int host_datagrams_send(struct task *task, struct host_datagrams *self, const struct endpoint *peer,

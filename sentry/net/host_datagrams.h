@@ -9,15 +9,14 @@ struct host_datagrams {
     /* Takes a datagram from `peer`; or, with `error`, an empty one for a failed send to it. */
     void (*arrived)(struct host_datagrams *self, const struct endpoint *peer,
                     struct message *message, int error);
-    struct egress_request request;
     struct watch watch;
-    struct waitq opening;
-    int error; /* why it last failed to open */
 };
 
 void host_datagrams_init(struct host_datagrams *self,
                          void (*arrived)(struct host_datagrams *, const struct endpoint *,
                                          struct message *, int));
+/* Takes `fd` as its channel, even if it fails. */
+MUST_CHECK int host_datagrams_adopt(struct host_datagrams *self, int fd);
 /* Blocks while the channel opens, so that the datagram has left the sentry when this returns. */
 MUST_CHECK int host_datagrams_send(struct task *task, struct host_datagrams *self,
                                    const struct endpoint *peer, const struct message *message);

@@ -74,7 +74,7 @@ static size_t receive_bytes(struct host_stream *host, void *bytes, size_t length
     else if (count < 0 && count != -EAGAIN)
         fail_soon(host, (int)count);
     else if (count > 0 && host->socket->family != LINUX_AF_UNIX)
-        traffic_count(&outside_interface.received, count);
+        traffic_count(&outside_received, count);
     return MAX(count, 0);
 }
 
@@ -389,7 +389,7 @@ static void take_descriptor(struct host_stream *host, const struct egress_messag
     if (err < 0) {
         host->owner->finished(socket, err);
     } else if (message->type == EGRESS_ANSWER) {
-        host->owner->established(socket);
+        host->owner->established(socket, message);
     } else {
         catch_up_sending(host);
         waitq_wake_all(&socket->queue, LINUX_POLL_WRITABLE);

@@ -15,7 +15,7 @@
 #define READ_AHEAD_BYTES (4 * KIB)
 
 struct host_stream_owner {
-    void (*established)(struct socket *socket);
+    void (*established)(struct socket *socket, const struct egress_message *answer);
     /* The connection has failed with `error`, or is over. Must call host_stream_close. */
     void (*finished)(struct socket *socket, int error);
 };

@@ -19,7 +19,12 @@ static int64_t unprivileged_start = 1024;
 SYSCTL(unprivileged_start, .path = "net/ipv4/ip_unprivileged_port_start",
        .values = &unprivileged_start, .count = 1, .max = UINT16_MAX);
 
-bool address_equal(const uint8_t a[16], const uint8_t b[16])
+void inet_set_unprivileged_start(uint16_t port)
+{
+    unprivileged_start = port;
+}
+
+bool address_same(const uint8_t a[16], const uint8_t b[16])
 {
     return memcmp(a, b, 16) == 0;
 }
@@ -31,27 +36,18 @@ bool address_is_v4(const uint8_t addr[16])
 
 bool address_is_any(const uint8_t addr[16])
 {
-    return address_equal(addr, any_v4) || address_equal(addr, any_v6);
+    return address_same(addr, any_v4) || address_same(addr, any_v6);
 }
 
 bool address_is_loopback(const uint8_t addr[16])
 {
     return address_is_v4(addr) ? addr[MAPPED_PREFIX_BYTES] == 127
-                               : address_equal(addr, loopback_interface.v6.addr);
-}
-
-const uint8_t *address_towards(const uint8_t destination[16])
-{
-    const struct interface *interface =
-        address_is_loopback(destination) || address_is_any(destination) ? &loopback_interface
-                                                                        : &outside_interface;
-    return address_is_v4(destination) ? interface->v4.addr : interface->v6.addr;
+                               : address_same(addr, address_of_loopback(false));
 }
 
 bool address_is_local(const uint8_t addr[16])
 {
-    return address_is_loopback(addr) ||
-           (egress_is_present() && address_equal(addr, address_towards(addr)));
+    return address_is_loopback(addr) || interface_address_find(addr);
 }
 
 void address_from_v4(uint8_t addr[16], const uint8_t v4[4])
@@ -102,10 +98,10 @@ struct endpoint endpoint_from_egress(const struct egress_address *address)
 bool endpoint_leads_outside(const struct endpoint *destination)
 {
     const uint8_t *addr = destination->addr;
-    if (!address_is_local(addr))
+    if (!address_is_local(addr) || egress_shares_network())
         return true;
     return egress_has_host_port(destination->port) && address_is_loopback(addr) &&
-           address_equal(addr, address_towards(addr));
+           address_same(addr, address_towards(addr));
 }
 
 static bool is_v6_only(const struct socket *socket)
@@ -116,12 +112,12 @@ static bool is_v6_only(const struct socket *socket)
 int inet_route(const struct inet_socket *inet, struct endpoint *destination, uint8_t source[16])
 {
     const uint8_t *bound = inet->local.addr;
-    if (address_equal(destination->addr, any_v6) && address_is_v4(bound))
+    if (address_same(destination->addr, any_v6) && address_is_v4(bound))
         memcpy(destination->addr, any_v4, sizeof(any_v4));
     bool v4 = address_is_v4(destination->addr);
     if (v4 && is_v6_only(&inet->socket))
         return -ENETUNREACH;
-    if (!address_equal(bound, any_v6) && address_is_v4(bound) != v4)
+    if (!address_same(bound, any_v6) && address_is_v4(bound) != v4)
         return v4 ? -ENETUNREACH : -EAFNOSUPPORT;
 
     memmove(source, address_is_local(bound) ? bound : address_towards(destination->addr), 16);
@@ -129,7 +125,7 @@ int inet_route(const struct inet_socket *inet, struct endpoint *destination, uin
         memcpy(destination->addr, source, 16);
     if (address_is_local(destination->addr))
         return 0;
-    if (!egress_is_present()) {
+    if (!route_towards(destination->addr)) {
         audit_unreachable(inet->socket.protocol, destination->addr, destination->port, false);
         return -ENETUNREACH;
     }
@@ -163,16 +159,12 @@ int inet_bind(struct task *task, struct socket *socket, const struct socket_addr
     if (wanted.port && wanted.port < unprivileged_start &&
         !cred_capable(task->cred, LINUX_CAP_NET_BIND_SERVICE))
         return -EACCES;
-    if (inet->port || socket->state != SOCKET_IDLE)
-        return -EINVAL;
-
-    memcpy(inet->local.addr, wanted.addr, sizeof(wanted.addr));
-    err = port_acquire(inet, wanted.port);
-    inet->address_chosen = err == 0 && !address_is_any(wanted.addr);
-    inet->port_chosen = err == 0 && wanted.port;
+    err = inet_take_port(task, inet, wanted);
     if (err < 0)
-        inet_forget_source(inet);
-    return err;
+        return err;
+    inet->address_chosen = !address_is_any(wanted.addr);
+    inet->port_chosen = wanted.port;
+    return 0;
 }
 
 void inet_forget_source(struct inet_socket *inet)
@@ -215,6 +207,7 @@ int inet_create(struct task *task, int family, int type, int protocol, struct so
 {
     if (protocol < 0 || protocol >= LINUX_IPPROTO_MAX)
         return -EINVAL;
+    interfaces_refresh();
     switch (type) {
     case LINUX_SOCK_STREAM:
         if (protocol != 0 && protocol != LINUX_IPPROTO_TCP)

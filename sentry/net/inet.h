@@ -16,6 +16,7 @@ struct inet_socket {
     struct endpoint local, remote;
     bool address_chosen, port_chosen; /* by bind, so they outlast a connection */
     struct port *port;                /* NULL while it holds none */
+    uint64_t host_port;               /* the id under which egress holds it too, or 0 */
     struct list user_link, receiver_link;
     uint8_t multicast_source[4];
 };
@@ -39,6 +40,8 @@ MUST_CHECK void *inet_new(size_t size, const struct socket_ops *ops, int family,
                           int protocol);
 struct socket *tcp_new(int family);
 struct socket *udp_new(int family, int protocol);
+/* Takes `fd`, its way to the port that egress has bound for it, even if it fails. */
+MUST_CHECK int udp_adopt(struct socket *socket, int fd);
 
 /* Addresses. */
 bool address_is_v4(const uint8_t addr[16]);
@@ -46,7 +49,7 @@ bool address_is_any(const uint8_t addr[16]);
 bool address_is_loopback(const uint8_t addr[16]);
 /* Whether it is one of the sandbox's own. */
 bool address_is_local(const uint8_t addr[16]);
-bool address_equal(const uint8_t a[16], const uint8_t b[16]);
+bool address_same(const uint8_t a[16], const uint8_t b[16]);
 void address_from_v4(uint8_t addr[16], const uint8_t v4[4]);
 /* Reads an address of `family`, or fails as connect does. */
 MUST_CHECK int endpoint_parse(int family, const struct socket_address *address,
@@ -57,14 +60,14 @@ struct egress_address endpoint_to_egress(const struct endpoint *endpoint);
 struct endpoint endpoint_from_egress(const struct egress_address *address);
 /* Whether traffic that no socket of the guest's takes goes to egress, which has the last word. */
 bool endpoint_leads_outside(const struct endpoint *destination);
-/* The address that the sandbox has towards `destination`. */
-const uint8_t *address_towards(const uint8_t destination[16]);
 
 /* The one place that decides where traffic may go. Turns a wildcard destination into loopback and
  * gives the address that the socket sends from; without a network, -ENETUNREACH for all that is not
  * in the sandbox. */
 MUST_CHECK int inet_route(const struct inet_socket *inet, struct endpoint *destination,
                           uint8_t source[16]);
+
+void inet_set_unprivileged_start(uint16_t port);
 
 /* Operations. */
 MUST_CHECK int inet_bind(struct task *task, struct socket *socket,
@@ -77,6 +80,14 @@ MUST_CHECK int inet_get_option(struct socket *socket, const struct option_call *
                                struct buffer *out);
 /* Forgets the address and the port, unless bind chose them. */
 void inet_forget_source(struct inet_socket *inet);
+
+/* host_ports.c. Whether the socket's port must be bound in a container's network too. */
+bool inet_has_real_ports(const struct inet_socket *inet);
+/* Gives an idle socket `wanted`, with a free port for 0; -EINVAL if it has one. In a container
+ * these two block, and the socket may change meanwhile. */
+MUST_CHECK int inet_take_port(struct task *task, struct inet_socket *inet, struct endpoint wanted);
+MUST_CHECK int inet_listen_on_host(struct task *task, struct inet_socket *inet);
+void inet_release_host_port(struct inet_socket *inet);
 
 /* Ports. Each protocol has its own. */
 

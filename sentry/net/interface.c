@@ -1,46 +1,107 @@
-/* The network interfaces, and the ioctls that describe them. */
+/* The interfaces, their addresses and their routes. */
 #include "sentry/net/interface.h"
 
 #include <string.h>
 
-#include "abi/socket.h"
+#include "abi/netlink.h"
+#include "base/alloc.h"
+#include "base/host.h"
 #include "sentry/kernel/task.h"
 #include "sentry/net/egress.h"
 #include "sentry/net/inet.h"
 
+/* How long a container's view is kept. Engines add interfaces while it runs. */
+#define FRESH_NS NS_PER_SEC
+
+#define OUTSIDE_INDEX 2
+#define RUNNING_FLAGS (LINUX_IFF_UP | LINUX_IFF_RUNNING | LINUX_IFF_LOWER_UP)
 #define BYTES_OF(v4) (v4) >> 24, (v4) >> 16 & 0xff, (v4) >> 8 & 0xff, (v4)&0xff
-#define MAPPED_PREFIX [10] = 0xff, 0xff
+/* clang-format off */
+#define V4(number) {[10] = 0xff, 0xff, BYTES_OF(number)}
+#define V6(number) {EGRESS_RANGE_IPV6_PREFIX, BYTES_OF(number)}
+/* clang-format on */
 
-struct interface loopback_interface = {
-    .name = "lo",
-    .index = LOOPBACK_INDEX,
-    .mtu = LOOPBACK_MTU,
-    .flags = LINUX_IFF_UP | LINUX_IFF_LOOPBACK | LINUX_IFF_RUNNING,
-    .hardware_type = LINUX_ARPHRD_LOOPBACK,
-    .v4 = {.addr = {MAPPED_PREFIX, 127, 0, 0, 1}, .prefix_length = 8},
-    .v6 = {.addr = {[15] = 1}, .prefix_length = 128},
+static const struct interface own_interfaces[] = {
+    {.name = "lo",
+     .index = LOOPBACK_INDEX,
+     .mtu = LOOPBACK_MTU,
+     .flags = RUNNING_FLAGS | LINUX_IFF_LOOPBACK,
+     .hardware_type = LINUX_ARPHRD_LOOPBACK},
+    {.name = "eth0",
+     .index = OUTSIDE_INDEX,
+     .mtu = OUTSIDE_MTU,
+     .flags = RUNNING_FLAGS,
+     .hardware_type = LINUX_ARPHRD_ETHER,
+     .hardware_address = {0x02, 0, BYTES_OF(EGRESS_GUEST_IPV4)},
+     .state = LINUX_IF_OPER_UP},
 };
 
-struct interface outside_interface = {
-    .name = "eth0",
-    .index = OUTSIDE_INDEX,
-    .mtu = 1500,
-    .flags = LINUX_IFF_UP | LINUX_IFF_RUNNING,
-    .hardware_type = LINUX_ARPHRD_ETHER,
-    .hardware_address = {0x02, 0, BYTES_OF(EGRESS_GUEST_IPV4)},
-    .v4 = {.addr = {MAPPED_PREFIX, BYTES_OF(EGRESS_GUEST_IPV4)},
-           .gateway = {MAPPED_PREFIX, BYTES_OF(EGRESS_RESOLVER_IPV4)},
-           .prefix_length = 24},
-    .v6 = {.addr = {EGRESS_RANGE_IPV6_PREFIX, BYTES_OF(EGRESS_GUEST_IPV4)},
-           .gateway = {EGRESS_RANGE_IPV6_PREFIX, BYTES_OF(EGRESS_RESOLVER_IPV4)},
-           .prefix_length = 120},
+static const struct interface_address own_addresses[] = {
+    {V4(UINT32_C(0x7f000001)), LOOPBACK_INDEX, 8, LINUX_RT_SCOPE_HOST},
+    {{[15] = 1}, LOOPBACK_INDEX, 128, LINUX_RT_SCOPE_HOST},
+    {V4(EGRESS_GUEST_IPV4), OUTSIDE_INDEX, 24, LINUX_RT_SCOPE_UNIVERSE},
+    {V6(EGRESS_GUEST_IPV4), OUTSIDE_INDEX, 120, LINUX_RT_SCOPE_UNIVERSE},
 };
+
+static const struct interface_route own_routes[] = {
+    {V4(0), V4(EGRESS_RESOLVER_IPV4), V4(EGRESS_GUEST_IPV4), OUTSIDE_INDEX, 0, 0,
+     LINUX_RT_SCOPE_UNIVERSE},
+    {{0},
+     V6(EGRESS_RESOLVER_IPV4),
+     V6(EGRESS_GUEST_IPV4),
+     OUTSIDE_INDEX,
+     0,
+     0,
+     LINUX_RT_SCOPE_UNIVERSE},
+    {V4(EGRESS_RANGE_IPV4), V4(0), V4(EGRESS_GUEST_IPV4), OUTSIDE_INDEX, 0, 24,
+     LINUX_RT_SCOPE_LINK},
+    {V6(EGRESS_RANGE_IPV4), {0}, V6(EGRESS_GUEST_IPV4), OUTSIDE_INDEX, 0, 120, LINUX_RT_SCOPE_LINK},
+};
+
+struct network_view network_view = {own_interfaces, own_addresses, own_routes, 1, 2, 0};
+struct interface_traffic loopback_traffic, outside_sent, outside_received;
+
+void interfaces_add_outside(void)
+{
+    network_view.interface_count = ARRAY_SIZE(own_interfaces);
+    network_view.address_count = ARRAY_SIZE(own_addresses);
+    network_view.route_count = ARRAY_SIZE(own_routes);
+}
+
+void interfaces_refresh(void)
+{
+    static struct egress_network *shown;
+    static int64_t fresh_until_ns;
+    if (!egress_shares_network() || host_monotonic_ns() < fresh_until_ns)
+        return;
+    struct egress_message message = {.type = EGRESS_DESCRIBE};
+    AUTO(fd) int fd = -1;
+    AUTO(mem) struct egress_network *found = MEM_NEW(struct egress_network);
+    if (!found || egress_call(task_current(), &message, &fd) < 0 ||
+        host_receive(fd, found, sizeof(*found), NULL, NULL, false) != sizeof(*found))
+        return;
+    inet_set_unprivileged_start(found->first_unprivileged_port);
+    mem_free(shown);
+    shown = TAKE(found);
+    network_view =
+        (struct network_view){shown->interfaces,      shown->addresses,     shown->routes,
+                              shown->interface_count, shown->address_count, shown->route_count};
+    fresh_until_ns = host_monotonic_ns() + FRESH_NS;
+}
 
 const struct interface *interface_at(int32_t index)
 {
-    if (index == LOOPBACK_INDEX)
-        return &loopback_interface;
-    return index == OUTSIDE_INDEX && egress_is_present() ? &outside_interface : NULL;
+    for_each_interface (interface) {
+        if (interface->index == index)
+            return interface;
+    }
+    return NULL;
+}
+
+const char *interface_name(int32_t index)
+{
+    const struct interface *interface = interface_at(index);
+    return interface ? interface->name : "";
 }
 
 const struct interface *interface_named(const char *name, size_t capacity)
@@ -53,121 +114,79 @@ const struct interface *interface_named(const char *name, size_t capacity)
     return NULL;
 }
 
-void interface_subnet(const struct interface_address *address, uint8_t mask[16], uint8_t prefix[16])
+const struct interface_address *interface_address_find(const uint8_t addr[16])
 {
-    size_t bytes =
-        address->prefix_length / 8 + (address_is_v4(address->addr) ? MAPPED_PREFIX_BYTES : 0);
-    for (size_t i = 0; i < 16; i++) {
-        mask[i] = i < bytes ? 0xff : 0;
-        prefix[i] = address->addr[i] & mask[i];
+    for_each_address (address) {
+        if (address_same(address->addr, addr))
+            return address;
+    }
+    return NULL;
+}
+
+void address_subnet(const uint8_t addr[16], unsigned prefix_length, uint8_t mask[16],
+                    uint8_t prefix[16])
+{
+    unsigned bits = prefix_length + (address_is_v4(addr) ? 8 * MAPPED_PREFIX_BYTES : 0);
+    for (size_t i = 0; i < 16; i++, bits -= MIN(bits, 8)) {
+        mask[i] = (uint8_t)(0xff00 >> MIN(bits, 8));
+        prefix[i] = addr[i] & mask[i];
     }
 }
 
-static void put_v4(struct linux_ifreq *answer, const uint8_t addr[16])
+const struct interface_route *route_towards(const uint8_t destination[16])
 {
-    answer->address.family = LINUX_AF_INET;
-    memcpy(answer->address.addr, addr + MAPPED_PREFIX_BYTES, sizeof(answer->address.addr));
-}
-
-/* False if the request is not one that reads. */
-static bool describe(const struct interface *interface, uint32_t request,
-                     struct linux_ifreq *answer)
-{
-    uint8_t mask[16], prefix[16];
-    memset(answer->bytes, 0, sizeof(answer->bytes));
-    switch (request) {
-    case LINUX_SIOCGIFFLAGS:
-        answer->flags = interface->flags;
-        return true;
-    case LINUX_SIOCGIFADDR:
-    case LINUX_SIOCGIFDSTADDR:
-        put_v4(answer, interface->v4.addr);
-        return true;
-    case LINUX_SIOCGIFBRDADDR:
-        answer->address.family = LINUX_AF_INET;
-        return true;
-    case LINUX_SIOCGIFNETMASK:
-        interface_subnet(&interface->v4, mask, prefix);
-        put_v4(answer, mask);
-        return true;
-    case LINUX_SIOCGIFMTU:
-        answer->value = interface->mtu;
-        return true;
-    case LINUX_SIOCGIFHWADDR:
-        answer->hardware_type = interface->hardware_type;
-        memcpy(answer->bytes + sizeof(answer->hardware_type), interface->hardware_address,
-               sizeof(interface->hardware_address));
-        return true;
-    case LINUX_SIOCGIFINDEX:
-        answer->value = interface->index;
-        return true;
-    case LINUX_SIOCGIFTXQLEN:
-        answer->value = INTERFACE_QUEUE_LENGTH;
-        return true;
-    default:
-        return request == LINUX_SIOCGIFMETRIC || request == LINUX_SIOCGIFMAP;
+    const struct interface_route *best = NULL;
+    for_each_route (route) {
+        uint8_t mask[16], prefix[16];
+        address_subnet(destination, route->prefix_length, mask, prefix);
+        if (address_same(prefix, route->prefix) &&
+            (!best || route->prefix_length > best->prefix_length ||
+             (route->prefix_length == best->prefix_length && route->metric < best->metric)))
+            best = route;
     }
+    return best;
 }
 
-static int list_interfaces(struct task *task, guest_addr argument)
+const uint8_t *address_of_loopback(bool v4)
 {
-    struct linux_ifconf list;
-    if (guest_read(task, &list, argument, sizeof(list)) < 0)
-        return -EFAULT;
-    int32_t used = 0;
-    for_each_interface (interface) {
-        struct linux_ifreq entry = {0};
-        memcpy(entry.name, interface->name, sizeof(entry.name));
-        put_v4(&entry, interface->v4.addr);
-        if (list.buffer && list.length < used + (int32_t)sizeof(entry))
-            break;
-        if (list.buffer &&
-            guest_write(task, guest_at(list.buffer + used), &entry, sizeof(entry)) < 0)
-            return -EFAULT;
-        used += sizeof(entry);
+    return own_addresses[!v4].addr;
+}
+
+const uint8_t *address_of_gateway(bool v4)
+{
+    return own_routes[!v4].gateway;
+}
+
+const uint8_t *address_towards(const uint8_t destination[16])
+{
+    bool v4 = address_is_v4(destination);
+    if (address_is_loopback(destination) || address_is_any(destination))
+        return address_of_loopback(v4);
+    const struct interface_address *best = interface_address_find(destination);
+    const struct interface_route *route = best ? NULL : route_towards(destination);
+    if (route && !address_is_any(route->source))
+        return route->source;
+    for_each_address (address) { /* The widest scope has the lowest number. */
+        if (route && address->index == route->index && address_is_v4(address->addr) == v4 &&
+            (!best || address->scope < best->scope))
+            best = address;
     }
-    return guest_write(task, argument, &used, sizeof(used));
+    return best ? best->addr : own_routes[!v4].prefix;
 }
 
-static int name_interface(struct task *task, guest_addr argument)
+static void add_traffic(struct interface_traffic *sum, const struct interface_traffic *more)
 {
-    struct linux_ifreq given;
-    if (guest_read(task, &given, argument, sizeof(given)) < 0)
-        return -EFAULT;
-    const struct interface *interface = interface_at(given.value);
-    return interface ? guest_write(task, argument, interface->name, sizeof(interface->name))
-                     : -ENODEV;
+    sum->packets += more->packets;
+    sum->bytes += more->bytes;
 }
 
-static bool is_change(uint32_t request)
+struct interface interface_with_traffic(const struct interface *interface)
 {
-    return request == LINUX_SIOCSIFFLAGS || request == LINUX_SIOCSIFADDR ||
-           request == LINUX_SIOCSIFNETMASK || request == LINUX_SIOCSIFMTU;
-}
-
-int interface_ioctl(struct task *task, uint32_t request, guest_addr argument)
-{
-    if (request == LINUX_SIOCGIFCONF)
-        return list_interfaces(task, argument);
-    if (request == LINUX_SIOCGIFNAME)
-        return name_interface(task, argument);
-    struct linux_ifreq given;
-    if (!is_change(request) && request != LINUX_SIOCETHTOOL &&
-        !describe(&loopback_interface, request, &given))
-        return -ENOTTY;
-    if (guest_read(task, &given, argument, sizeof(given)) < 0)
-        return -EFAULT;
-    const struct interface *interface = interface_named(given.name, sizeof(given.name));
-    if (!interface)
-        return -ENODEV;
-    if (is_change(request)) { /* Root may ask for flags that hold already. */
-        uint16_t differing = (given.flags ^ interface->flags) & ~LINUX_IFF_RUNNING &
-                             ~(interface->flags & LINUX_IFF_LOOPBACK);
-        return request == LINUX_SIOCSIFFLAGS && !differing &&
-                       cred_capable(task->cred, LINUX_CAP_NET_ADMIN)
-                   ? 0
-                   : -EPERM;
+    struct interface copy = *interface;
+    bool is_loopback = interface->index == LOOPBACK_INDEX;
+    if (is_loopback || !egress_shares_network()) {
+        add_traffic(&copy.sent, is_loopback ? &loopback_traffic : &outside_sent);
+        add_traffic(&copy.received, is_loopback ? &loopback_traffic : &outside_received);
     }
-    return describe(interface, request, &given) ? guest_write(task, argument, &given, sizeof(given))
-                                                : -EOPNOTSUPP;
+    return copy;
 }

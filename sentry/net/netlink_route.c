@@ -9,25 +9,11 @@
 /* The counters in a link's statistics. The first four are packets and bytes, in and out. */
 #define LINK_COUNTERS 24
 
-#define OPERSTATE_UP 6
-
-/* One family's side of an interface. */
-struct network {
-    const struct interface *interface;
-    const struct interface_address *address;
-    uint8_t family, size;
-};
-
-static struct network network_of(const struct interface *interface, bool v6)
-{
-    return v6 ? (struct network){interface, &interface->v6, LINUX_AF_INET6, 16}
-              : (struct network){interface, &interface->v4, LINUX_AF_INET, 4};
-}
-
 static void put_statistics(struct netlink_exchange *exchange, const struct interface *interface)
 {
-    uint64_t wide[LINK_COUNTERS] = {interface->received.packets, interface->sent.packets,
-                                    interface->received.bytes, interface->sent.bytes};
+    struct interface counted = interface_with_traffic(interface);
+    uint64_t wide[LINK_COUNTERS] = {counted.received.packets, counted.sent.packets,
+                                    counted.received.bytes, counted.sent.bytes};
     uint32_t narrow[LINK_COUNTERS];
     for (size_t i = 0; i < LINK_COUNTERS; i++)
         narrow[i] = (uint32_t)wide[i];
@@ -38,20 +24,20 @@ static void put_statistics(struct netlink_exchange *exchange, const struct inter
 static void put_link(struct netlink_exchange *exchange, const struct interface *interface)
 {
     static const uint8_t zeros[6];
-    uint8_t state = interface == &loopback_interface ? 0 : OPERSTATE_UP;
-    struct linux_ifinfomsg link = {.type = interface->hardware_type,
-                                   .index = interface->index,
-                                   .flags = interface->flags | LINUX_IFF_LOWER_UP};
+    static const uint8_t everyone[6] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+    struct linux_ifinfomsg link = {
+        .type = interface->hardware_type, .index = interface->index, .flags = interface->flags};
     netlink_begin(exchange, LINUX_RTM_NEWLINK, &link, sizeof(link));
     netlink_put(exchange, LINUX_IFLA_IFNAME, interface->name, strlen(interface->name) + 1);
     netlink_put_u32(exchange, LINUX_IFLA_TXQLEN, INTERFACE_QUEUE_LENGTH);
-    netlink_put(exchange, LINUX_IFLA_OPERSTATE, &state, 1);
+    netlink_put(exchange, LINUX_IFLA_OPERSTATE, &interface->state, 1);
     netlink_put(exchange, LINUX_IFLA_LINKMODE, zeros, 1);
     netlink_put_u32(exchange, LINUX_IFLA_MTU, interface->mtu);
     netlink_put_u32(exchange, LINUX_IFLA_GROUP, 0);
     netlink_put(exchange, LINUX_IFLA_QDISC, "noqueue", sizeof("noqueue"));
     netlink_put(exchange, LINUX_IFLA_ADDRESS, interface->hardware_address, sizeof(zeros));
-    netlink_put(exchange, LINUX_IFLA_BROADCAST, zeros, sizeof(zeros));
+    netlink_put(exchange, LINUX_IFLA_BROADCAST,
+                interface->flags & LINUX_IFF_BROADCAST ? everyone : zeros, sizeof(zeros));
     put_statistics(exchange, interface);
 }
 
@@ -76,74 +62,88 @@ static int answer_link(struct netlink_exchange *exchange)
     return 0;
 }
 
-static void put_ip(struct netlink_exchange *exchange, uint16_t type, const struct network *network,
-                   const uint8_t addr[16])
+static uint8_t family_of(const uint8_t addr[16])
 {
-    netlink_put(exchange, type, addr + 16 - network->size, network->size);
+    return address_is_v4(addr) ? LINUX_AF_INET : LINUX_AF_INET6;
 }
 
-static void put_address(struct netlink_exchange *exchange, const struct network *network)
+static void put_ip(struct netlink_exchange *exchange, uint16_t type, const uint8_t addr[16])
+{
+    size_t skipped = address_is_v4(addr) ? MAPPED_PREFIX_BYTES : 0;
+    netlink_put(exchange, type, addr + skipped, 16 - skipped);
+}
+
+static void put_addresses(struct netlink_exchange *exchange, uint8_t family)
 {
     static const uint32_t lasts_forever[4] = {UINT32_MAX, UINT32_MAX};
-    const struct interface *interface = network->interface;
-    struct linux_ifaddrmsg header = {
-        network->family, network->address->prefix_length, LINUX_IFA_F_PERMANENT,
-        interface == &loopback_interface ? LINUX_RT_SCOPE_HOST : LINUX_RT_SCOPE_UNIVERSE,
-        interface->index};
-    netlink_begin(exchange, LINUX_RTM_NEWADDR, &header, sizeof(header));
-    put_ip(exchange, LINUX_IFA_ADDRESS, network, network->address->addr);
-    if (network->family == LINUX_AF_INET) {
-        put_ip(exchange, LINUX_IFA_LOCAL, network, network->address->addr);
-        netlink_put(exchange, LINUX_IFA_LABEL, interface->name, strlen(interface->name) + 1);
+    for_each_address (address) {
+        if (family_of(address->addr) != family)
+            continue;
+        struct linux_ifaddrmsg header = {family, address->prefix_length, LINUX_IFA_F_PERMANENT,
+                                         address->scope, address->index};
+        netlink_begin(exchange, LINUX_RTM_NEWADDR, &header, sizeof(header));
+        put_ip(exchange, LINUX_IFA_ADDRESS, address->addr);
+        if (family == LINUX_AF_INET) {
+            const char *name = interface_name(address->index);
+            put_ip(exchange, LINUX_IFA_LOCAL, address->addr);
+            netlink_put(exchange, LINUX_IFA_LABEL, name, strlen(name) + 1);
+        }
+        netlink_put(exchange, LINUX_IFA_CACHEINFO, lasts_forever, sizeof(lasts_forever));
     }
-    netlink_put(exchange, LINUX_IFA_CACHEINFO, lasts_forever, sizeof(lasts_forever));
 }
 
-/* The scope tells the kind: to the sandbox itself, to the link, or through the gateway. */
-static void put_route(struct netlink_exchange *exchange, const struct network *network,
-                      const uint8_t prefix[16], uint8_t prefix_length, uint8_t scope)
+/* The host's scope marks a route to the sandbox itself. */
+static void put_route(struct netlink_exchange *exchange, const struct interface_route *route)
 {
-    bool is_local = scope == LINUX_RT_SCOPE_HOST;
-    struct linux_rtmsg header = {.family = network->family,
-                                 .destination_length = prefix_length,
+    bool is_local = route->scope == LINUX_RT_SCOPE_HOST;
+    struct linux_rtmsg header = {.family = family_of(route->prefix),
+                                 .destination_length = route->prefix_length,
                                  .table = is_local ? LINUX_RT_TABLE_LOCAL : LINUX_RT_TABLE_MAIN,
                                  .protocol = LINUX_RTPROT_KERNEL,
-                                 .scope = scope,
+                                 .scope = route->scope,
                                  .type = is_local ? LINUX_RTN_LOCAL : LINUX_RTN_UNICAST};
     netlink_begin(exchange, LINUX_RTM_NEWROUTE, &header, sizeof(header));
     netlink_put_u32(exchange, LINUX_RTA_TABLE, header.table);
-    if (prefix_length)
-        put_ip(exchange, LINUX_RTA_DST, network, prefix);
-    if (scope == LINUX_RT_SCOPE_UNIVERSE)
-        put_ip(exchange, LINUX_RTA_GATEWAY, network, network->address->gateway);
-    put_ip(exchange, LINUX_RTA_PREFSRC, network, network->address->addr);
-    netlink_put_u32(exchange, LINUX_RTA_OIF, network->interface->index);
+    if (route->prefix_length)
+        put_ip(exchange, LINUX_RTA_DST, route->prefix);
+    if (!address_is_any(route->gateway))
+        put_ip(exchange, LINUX_RTA_GATEWAY, route->gateway);
+    if (!address_is_any(route->source))
+        put_ip(exchange, LINUX_RTA_PREFSRC, route->source);
+    if (route->metric)
+        netlink_put_u32(exchange, LINUX_RTA_PRIORITY, route->metric);
+    netlink_put_u32(exchange, LINUX_RTA_OIF, route->index);
 }
 
-static void put_routes(struct netlink_exchange *exchange, const struct network *network)
+static void put_routes(struct netlink_exchange *exchange, uint8_t family)
 {
-    bool is_loopback = network->interface == &loopback_interface;
-    uint8_t mask[16], prefix[16];
-    interface_subnet(network->address, mask, prefix);
-    if (!is_loopback)
-        put_route(exchange, network, prefix, 0, LINUX_RT_SCOPE_UNIVERSE);
-    put_route(exchange, network, prefix, network->address->prefix_length,
-              is_loopback ? LINUX_RT_SCOPE_HOST : LINUX_RT_SCOPE_LINK);
+    for_each_address (address) {
+        if (address->index != LOOPBACK_INDEX || family_of(address->addr) != family)
+            continue;
+        struct interface_route local = {.index = LOOPBACK_INDEX,
+                                        .prefix_length = address->prefix_length,
+                                        .scope = LINUX_RT_SCOPE_HOST};
+        uint8_t mask[16];
+        address_subnet(address->addr, address->prefix_length, mask, local.prefix);
+        memcpy(local.source, address->addr, sizeof(local.source));
+        put_route(exchange, &local);
+    }
+    for_each_route (route) {
+        if (family_of(route->prefix) == family)
+            put_route(exchange, route);
+    }
 }
 
 /* Lists the family that the request names, or both if it names neither. */
 static int dump_networks(struct netlink_exchange *exchange,
-                         void (*put)(struct netlink_exchange *, const struct network *))
+                         void (*put)(struct netlink_exchange *, uint8_t family))
 {
     uint8_t family;
     netlink_read_header(exchange, &family, sizeof(family));
-    for (int v6 = 0; v6 <= 1; v6++) {
-        for_each_interface (interface) {
-            struct network network = network_of(interface, v6);
-            if (family == network.family || (family != LINUX_AF_INET && family != LINUX_AF_INET6))
-                put(exchange, &network);
-        }
-    }
+    if (family != LINUX_AF_INET6)
+        put(exchange, LINUX_AF_INET);
+    if (family != LINUX_AF_INET)
+        put(exchange, LINUX_AF_INET6);
     return 0;
 }
 
@@ -153,22 +153,24 @@ static int answer_route_lookup(struct netlink_exchange *exchange)
     size_t length = 0;
     netlink_read_header(exchange, &wanted, sizeof(wanted));
     bool v6 = wanted.family == LINUX_AF_INET6;
-    struct network network = network_of(&loopback_interface, v6);
     const uint8_t *given = netlink_find_attribute(exchange, sizeof(wanted), LINUX_RTA_DST, &length);
-    if (wanted.family != network.family || !given || length != network.size)
+    if ((!v6 && wanted.family != LINUX_AF_INET) || !given || length != (v6 ? 16 : 4))
         return -EINVAL;
     uint8_t addr[16];
     if (v6)
         memcpy(addr, given, sizeof(addr));
     else
         address_from_v4(addr, given);
-    if (!address_is_loopback(addr)) {
-        if (!interface_at(OUTSIDE_INDEX))
-            return -ENETUNREACH;
-        network = network_of(&outside_interface, v6);
-    }
-    put_route(exchange, &network, addr, 8 * network.size,
-              address_is_local(addr) ? LINUX_RT_SCOPE_HOST : LINUX_RT_SCOPE_UNIVERSE);
+    static const struct interface_route local = {.index = LOOPBACK_INDEX,
+                                                 .scope = LINUX_RT_SCOPE_HOST};
+    const struct interface_route *found = address_is_local(addr) ? &local : route_towards(addr);
+    if (!found)
+        return -ENETUNREACH;
+    struct interface_route route = *found;
+    memcpy(route.prefix, addr, sizeof(addr));
+    memcpy(route.source, address_towards(addr), sizeof(addr));
+    route.prefix_length = 8 * length;
+    put_route(exchange, &route);
     return 0;
 }
 
@@ -190,6 +192,7 @@ static int change_link(const struct netlink_exchange *exchange)
 int netlink_answer_route(struct netlink_exchange *exchange)
 {
     uint16_t type = exchange->request.type;
+    interfaces_refresh();
     if ((type & LINUX_RTM_KIND_MASK) != LINUX_RTM_KIND_GET) {
         exchange->is_dump = false; /* Those flags mean something else in a change. */
         return type == LINUX_RTM_NEWLINK || type == LINUX_RTM_SETLINK ? change_link(exchange)
@@ -199,7 +202,7 @@ int netlink_answer_route(struct netlink_exchange *exchange)
     case LINUX_RTM_GETLINK:
         return answer_link(exchange);
     case LINUX_RTM_GETADDR:
-        return exchange->is_dump ? dump_networks(exchange, put_address) : -EOPNOTSUPP;
+        return exchange->is_dump ? dump_networks(exchange, put_addresses) : -EOPNOTSUPP;
     case LINUX_RTM_GETROUTE:
         return exchange->is_dump ? dump_networks(exchange, put_routes)
                                  : answer_route_lookup(exchange);

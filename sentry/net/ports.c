@@ -37,7 +37,7 @@ static bool covers(const struct inet_socket *inet, const uint8_t addr[16])
 {
     const uint8_t *bound = inet->local.addr;
     if (!address_is_any(bound))
-        return address_equal(bound, addr);
+        return address_same(bound, addr);
     if (address_is_v4(bound))
         return address_is_v4(addr);
     return !address_is_v4(addr) || !socket_option(&inet->socket, OPTION_IPV6_V6ONLY);
@@ -115,6 +115,7 @@ void port_share(struct inet_socket *inet, const struct inet_socket *listener)
 void port_release(struct inet_socket *inet)
 {
     struct port *port = TAKE(inet->port);
+    inet_release_host_port(inet);
     list_remove(&inet->user_link);
     port_stop_receiving(inet);
     if (port && list_empty(&port->users)) {
@@ -138,7 +139,7 @@ void port_stop_receiving(struct inet_socket *inet)
 
 static bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
 {
-    return a->port == b->port && address_equal(a->addr, b->addr);
+    return a->port == b->port && address_same(a->addr, b->addr);
 }
 
 /* 0 if the socket does not take such traffic; else the higher, the more exactly it asked for it. */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "abi/netlink.h"
 #include "sentry/net/inet.h"
 #include "sentry/net/interface.h"
 #include "sentry/net/net.h"
@@ -145,12 +146,14 @@ static void show_dev(struct buffer *out)
                 "Inter-|   Receive                                                |  Transmit\n"
                 " face |bytes    packets errs drop fifo frame compressed multicast|"
                 "bytes    packets errs drop fifo colls carrier compressed\n");
-    for_each_interface (interface) {
+    interfaces_refresh();
+    for_each_interface (each) {
+        struct interface interface = interface_with_traffic(each);
         buffer_printf(out,
                       "%6s: %7" PRIu64 " %7" PRIu64 "    0    0    0     0          0         0 "
                       "%8" PRIu64 " %7" PRIu64 "    0    0    0     0       0          0\n",
-                      interface->name, interface->received.bytes, interface->received.packets,
-                      interface->sent.bytes, interface->sent.packets);
+                      interface.name, interface.received.bytes, interface.received.packets,
+                      interface.sent.bytes, interface.sent.packets);
     }
 }
 
@@ -161,20 +164,26 @@ static uint32_t v4_word(const uint8_t addr[16])
     return word;
 }
 
+/* RTF_UP, and RTF_GATEWAY. */
+static unsigned route_flags(const struct interface_route *route)
+{
+    return address_is_any(route->gateway) ? 1 : 3;
+}
+
 static void show_route(struct buffer *out)
 {
     buffer_printf(
         out, "%-127s\n",
         "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT");
-    const struct interface *outside = interface_at(OUTSIDE_INDEX);
-    if (!outside)
-        return;
-    uint8_t mask[16], prefix[16];
-    interface_subnet(&outside->v4, mask, prefix);
-    buffer_printf(out, "%s\t00000000\t%08X\t0003\t0\t0\t0\t00000000\t0\t0\t0\n", outside->name,
-                  v4_word(outside->v4.gateway));
-    buffer_printf(out, "%s\t%08X\t00000000\t0001\t0\t0\t0\t%08X\t0\t0\t0\n", outside->name,
-                  v4_word(prefix), v4_word(mask));
+    interfaces_refresh();
+    for_each_route (route) {
+        uint8_t mask[16], prefix[16];
+        address_subnet(route->prefix, route->prefix_length, mask, prefix);
+        if (address_is_v4(route->prefix))
+            buffer_printf(out, "%s\t%08X\t%08X\t%04X\t0\t0\t%u\t%08X\t0\t0\t0\n",
+                          interface_name(route->index), v4_word(prefix), v4_word(route->gateway),
+                          route_flags(route), route->metric, v4_word(mask));
+    }
 }
 
 static void show_arp(struct buffer *out)
@@ -191,23 +200,33 @@ static void show_v6(struct buffer *out, const uint8_t addr[16])
 
 static void show_if_inet6(struct buffer *out)
 {
-    for_each_interface (interface) {
-        show_v6(out, interface->v6.addr);
-        buffer_printf(out, " %02x %02x %s 80 %8s\n", interface->index, interface->v6.prefix_length,
-                      interface == &loopback_interface ? "10" : "00", interface->name);
+    interfaces_refresh();
+    for_each_address (address) {
+        if (address_is_v4(address->addr))
+            continue;
+        const char *scope = address->scope == LINUX_RT_SCOPE_HOST   ? "10"
+                            : address->scope == LINUX_RT_SCOPE_LINK ? "20"
+                                                                    : "00";
+        show_v6(out, address->addr);
+        buffer_printf(out, " %02x %02x %s 80 %8s\n", address->index, address->prefix_length, scope,
+                      interface_name(address->index));
     }
 }
 
 static void show_ipv6_route(struct buffer *out)
 {
+    interfaces_refresh();
     buffer_printf(out, "%032x 80 %032x 00 %032x 00000000 00000001 00000000 80200001 %8s\n", 1, 0, 0,
-                  loopback_interface.name);
-    const struct interface *outside = interface_at(OUTSIDE_INDEX);
-    if (!outside)
-        return;
-    buffer_printf(out, "%032x 00 %032x 00 ", 0, 0);
-    show_v6(out, outside->v6.gateway);
-    buffer_printf(out, " 00000000 00000001 00000000 00000003 %8s\n", outside->name);
+                  interface_name(LOOPBACK_INDEX));
+    for_each_route (route) {
+        if (address_is_v4(route->prefix))
+            continue;
+        show_v6(out, route->prefix);
+        buffer_printf(out, " %02x %032x 00 ", route->prefix_length, 0);
+        show_v6(out, route->gateway);
+        buffer_printf(out, " %08x 00000001 00000000 %08x %8s\n", route->metric, route_flags(route),
+                      interface_name(route->index));
+    }
 }
 
 const struct net_proc_file net_proc_files[] = {

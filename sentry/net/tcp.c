@@ -100,7 +100,15 @@ static void become_connected(struct socket *socket)
     waitq_wake_all(&socket->queue, LINUX_POLL_WRITABLE);
 }
 
-static const struct host_stream_owner host_owner = {become_connected, finish};
+static void connect_outside(struct socket *socket, const struct egress_message *answer)
+{
+    struct endpoint *local = &inet_of(socket)->local, real = endpoint_from_egress(&answer->local);
+    if (egress_shares_network() && address_is_v4(real.addr) == address_is_v4(local->addr))
+        *local = real;
+    become_connected(socket);
+}
+
+static const struct host_stream_owner host_owner = {connect_outside, finish};
 
 /* The listener's end of a new connection, or NULL. */
 static struct socket *served_new(const struct socket *listener, const struct endpoint *local,
@@ -143,13 +151,11 @@ static struct inet_socket *find_published(struct endpoint *local, struct endpoin
     bool is_host = address_is_loopback(peer.addr);
     for (int choice = 0; choice < 4; choice++) {
         bool same_family = choice < 2, v4 = address_is_v4(peer.addr) == same_family;
-        const struct interface *near = is_host ? &loopback_interface : &outside_interface;
-        const struct interface *far = is_host ? &outside_interface : &loopback_interface;
-        const struct interface *interface = choice % 2 ? far : near;
-        const struct interface_address *stand_in = v4 ? &near->v4 : &near->v6;
-        memcpy(local->addr, v4 ? interface->v4.addr : interface->v6.addr, sizeof(local->addr));
+        const uint8_t *near = is_host ? address_of_loopback(v4) : address_of_gateway(v4);
+        const uint8_t *far = is_host ? address_of_gateway(v4) : address_of_loopback(v4);
+        memcpy(local->addr, address_towards(choice % 2 ? far : near), sizeof(local->addr));
         if (!same_family)
-            memcpy(remote->addr, is_host ? stand_in->addr : stand_in->gateway, sizeof(peer.addr));
+            memcpy(remote->addr, near, sizeof(peer.addr));
         struct inet_socket *found = port_find_receiver(LINUX_IPPROTO_TCP, remote, local);
         if (found)
             return found;
@@ -159,9 +165,11 @@ static struct inet_socket *find_published(struct endpoint *local, struct endpoin
 
 void tcp_take_inbound(const struct egress_message *message, int fd)
 {
-    struct endpoint local = {.port = message->local.port};
+    struct endpoint local = endpoint_from_egress(&message->local);
     struct endpoint remote = endpoint_from_egress(&message->peer);
-    struct inet_socket *found = find_published(&local, &remote);
+    struct inet_socket *found = egress_shares_network()
+                                    ? port_find_receiver(LINUX_IPPROTO_TCP, &remote, &local)
+                                    : find_published(&local, &remote);
     struct socket *listener = found ? &found->socket : NULL, *served = NULL;
     if (listener && listener->backlog_length <= listener->backlog_max + INBOUND_OVERFLOW_MAX)
         served = served_new(listener, &local, &remote);
@@ -182,9 +190,13 @@ static int dial_outside(struct tcp_socket *client)
         audit_unreachable(LINUX_IPPROTO_TCP, remote->addr, remote->port, true);
         return -ECONNREFUSED;
     }
-    return host_stream_connect(
-        &client->inet.socket, &host_owner,
-        (struct egress_message){.type = EGRESS_CONNECT, .peer = endpoint_to_egress(remote)});
+    struct egress_message request = {.type = EGRESS_CONNECT, .peer = endpoint_to_egress(remote)};
+    if (client->inet.host_port || (client->inet.port_chosen && egress_shares_network())) {
+        request.flags = EGRESS_FROM_LOCAL;
+        request.local = endpoint_to_egress(&client->inet.local);
+        inet_release_host_port(&client->inet);
+    }
+    return host_stream_connect(&client->inet.socket, &host_owner, request);
 }
 
 /* Takes a connecting socket as far as it can go for now. */
@@ -218,6 +230,7 @@ static void tcp_admit(struct socket *listener)
 static void stop_listening(struct socket *listener)
 {
     port_stop_receiving(inet_of(listener));
+    inet_release_host_port(inet_of(listener));
     listener->state = SOCKET_IDLE;
     for (struct socket *connection; (connection = backlog_pop(listener));) {
         abort_connection(connection);
@@ -311,16 +324,28 @@ static int tcp_connect(struct socket *socket, struct socket_call *call)
     return 0;
 }
 
-static int tcp_listen(UNUSED struct task *task, struct socket *socket)
+/* In a container it first listens in the sandbox, since connections may come before the answer. */
+static int tcp_listen(struct task *task, struct socket *socket)
 {
     struct tcp_socket *tcp = tcp_of(socket);
+    bool is_used = tcp->connect_pending || tcp->connect_reported;
+    int err = tcp->inet.port || is_used ? 0 : inet_take_port(task, &tcp->inet, tcp->inet.local);
     if (socket->state == SOCKET_LISTENING)
         return 0;
     if (tcp->connect_pending || tcp->connect_reported)
         return -EINVAL;
     socket->read_shut = socket->write_shut = false;
-    int err = tcp->inet.port ? 0 : port_acquire(&tcp->inet, 0);
-    return err < 0 ? err : port_start_receiving(&tcp->inet);
+    if (!tcp->inet.port || (err = port_start_receiving(&tcp->inet)) < 0 ||
+        !inet_has_real_ports(&tcp->inet))
+        return err;
+
+    socket->state = SOCKET_LISTENING;
+    err = inet_listen_on_host(task, &tcp->inet);
+    if (socket->state != SOCKET_LISTENING)
+        return -EINVAL; /* Another thread has shut it down. */
+    if (err < 0)
+        stop_listening(socket);
+    return err;
 }
 
 static int tcp_shutdown(struct socket *socket, bool reading, bool writing)
@@ -382,9 +407,9 @@ static int64_t tcp_send(struct socket *socket, struct socket_call *call)
         tcp->bytes_sent += count;
         tcp->sends++;
         if (socket->host)
-            traffic_count(&outside_interface.sent, count);
+            traffic_count(&outside_sent, count);
         else
-            loopback_count(count);
+            traffic_count(&loopback_traffic, count);
     }
     if (socket->peer && socket->peer->held) {
         if (!cork || socket->peer->held >= tcp_segment_size(socket))

@@ -63,7 +63,7 @@ void tcp_describe(const struct socket *socket, struct linux_tcp_info *info)
         .advmss = segment,
         .unacked = socket->backlog_length, /* A listener's figures take these two places. */
         .sacked = socket->backlog_max,
-        .pmtu = socket->host ? outside_interface.mtu : LOOPBACK_MTU,
+        .pmtu = socket->host ? OUTSIDE_MTU : LOOPBACK_MTU,
         .rtt = socket->state == SOCKET_CONNECTED, /* The least that programs can divide by. */
         .snd_ssthresh = INT32_MAX,
         .snd_cwnd = INITIAL_WINDOW_SEGMENTS,

@@ -28,9 +28,16 @@ static struct udp_socket *udp_of(struct socket *socket)
     return container_of(socket, struct udp_socket, inet.socket);
 }
 
-static int autobind(struct inet_socket *inet)
+int udp_adopt(struct socket *socket, int fd)
 {
-    return inet->port || port_acquire(inet, 0) == 0 ? 0 : -EAGAIN;
+    return host_datagrams_adopt(&udp_of(socket)->outside, fd);
+}
+
+/* May block, and another thread may bind it meanwhile. */
+static int autobind(struct task *task, struct inet_socket *inet)
+{
+    int err = inet->port ? 0 : inet_take_port(task, inet, inet->local);
+    return inet->port ? 0 : err == -ERESTARTSYS ? err : -EAGAIN;
 }
 
 /* An IPv6 socket takes IPv4 addresses too. */
@@ -55,7 +62,8 @@ static int udp_connect(struct socket *socket, struct socket_call *call)
     struct endpoint remote;
     uint8_t source[16];
     int err = parse_destination(socket, call->address, &remote);
-    if (err < 0 || (err = autobind(inet)) < 0 || (err = inet_route(inet, &remote, source)) < 0)
+    if (err < 0 || (err = autobind(call->task, inet)) < 0 ||
+        (err = inet_route(inet, &remote, source)) < 0)
         return err;
     if (address_is_any(inet->local.addr))
         memcpy(inet->local.addr, source, sizeof(source));
@@ -66,7 +74,7 @@ static int udp_connect(struct socket *socket, struct socket_call *call)
 
 static bool is_connected_to(const struct inet_socket *inet, const struct endpoint *peer)
 {
-    return inet->remote.port == peer->port && address_equal(inet->remote.addr, peer->addr);
+    return inet->remote.port == peer->port && address_same(inet->remote.addr, peer->addr);
 }
 
 /* Only a connected sender, or one that asked for errors, hears of a failure; but any sender hears
@@ -114,8 +122,10 @@ static void arrived(struct host_datagrams *outside, const struct endpoint *peer,
     } else if (socket->state == SOCKET_CONNECTED && !is_connected_to(&udp->inet, peer)) {
         message_free(message);
     } else {
-        traffic_count(&outside_interface.received, message->length);
-        memcpy(message->ip.destination, address_towards(peer->addr), sizeof(peer->addr));
+        traffic_count(&outside_received, message->length);
+        const uint8_t *bound = udp->inet.local.addr;
+        memcpy(message->ip.destination, address_is_any(bound) ? address_towards(peer->addr) : bound,
+               sizeof(peer->addr));
         message->ip.hop_limit = socket_option(socket, OPTION_IP_TTL);
         deliver(socket, peer, message);
     }
@@ -131,12 +141,12 @@ static int transmit(struct task *task, struct udp_socket *udp)
     struct inet_socket *found =
         is_local ? port_find_receiver(protocol, &udp->pending_source, &destination) : NULL;
     if (!found && protocol == LINUX_IPPROTO_UDP && endpoint_leads_outside(&destination)) {
-        traffic_count(&outside_interface.sent, message->length);
+        traffic_count(&outside_sent, message->length);
         return host_datagrams_send(task, &udp->outside, &destination, message);
     }
     if (!is_local)
         return -ENETUNREACH;
-    loopback_count(message->length);
+    traffic_count(&loopback_traffic, message->length);
     if (!found && destination.port == EGRESS_RESOLVER_PORT && !egress_is_present())
         audit_lost_query(message->data, message->length);
     if (found)
@@ -171,9 +181,8 @@ static int start_datagram(struct udp_socket *udp, struct socket_call *call)
 {
     struct socket *socket = &udp->inet.socket;
     struct endpoint *source = &udp->pending_source, *destination = &udp->pending_destination;
-    int err = autobind(&udp->inet);
-    if (err < 0 || (err = find_destination(socket, call->address, destination)) < 0 ||
-        (err = inet_route(&udp->inet, destination, source->addr)) < 0)
+    int err = find_destination(socket, call->address, destination);
+    if (err < 0 || (err = inet_route(&udp->inet, destination, source->addr)) < 0)
         return err;
     source->port = udp->inet.local.port;
     if (guest_io_left(call->data) > payload_max(destination))
@@ -220,7 +229,9 @@ static int64_t udp_send(struct socket *socket, struct socket_call *call)
         return -EMSGSIZE;
     if (call->flags & LINUX_MSG_OOB)
         return -EOPNOTSUPP;
-    int err = udp->pending ? extend_datagram(udp, call->data) : start_datagram(udp, call);
+    int err = autobind(call->task, &udp->inet);
+    if (err == 0)
+        err = udp->pending ? extend_datagram(udp, call->data) : start_datagram(udp, call);
     if (err < 0)
         return err;
     if (!(call->flags & LINUX_MSG_MORE) && !socket_option(socket, OPTION_UDP_CORK))

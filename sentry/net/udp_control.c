@@ -108,7 +108,8 @@ static void put_destination(const struct socket *socket, struct socket_call *cal
 
 static int32_t arrival_index(const struct message *message)
 {
-    return address_is_loopback(message->ip.destination) ? LOOPBACK_INDEX : OUTSIDE_INDEX;
+    const struct interface_address *address = interface_address_find(message->ip.destination);
+    return address ? address->index : LOOPBACK_INDEX;
 }
 
 static void annotate_v4(const struct socket *socket, struct socket_call *call,

@@ -67,7 +67,7 @@ static int connect_datagram(struct socket *socket, struct socket_call *call)
     return 0;
 }
 
-static void host_established(struct socket *socket)
+static void host_established(struct socket *socket, UNUSED const struct egress_message *answer)
 {
     socket->state = SOCKET_CONNECTED;
     socket_announce(socket);

@@ -11,6 +11,7 @@
 #include "syscall-tests/testing.h"
 
 #define REQUEST(host) "GET / HTTP/1.1\r\nHost: " host "\r\n\r\n"
+#define TEN "AAAAAAAAAA"
 #define POST "POST / HTTP/1.1\r\nHost: a.test\r\n"
 #define UPGRADE "GET / HTTP/1.1\r\nHost: a.test\r\nConnection: Upgrade\r\n"
 
@@ -93,6 +94,10 @@ TEST(requests_for_another_host_are_refused)
     expect_refused(UPGRADE "Upgrade: websocket\r\n\r\n" REQUEST("b.test"), "another host");
     expect_refused(REQUEST("a.test\r\nHost: a.test"), "one Host");
     expect_refused("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "HTTP/2");
+    expect_refused("GET\v/ HTTP/1.1\r\nHost: b.test\r\n\r\n", "HTTP request");
+    expect_refused("GET\r/\fHTTP/1.1\r\nHost: b.test\r\n\r\n", "HTTP request");
+    expect_refused("\f" REQUEST("b.test"), "HTTP request");
+    expect_refused(TEN TEN TEN TEN TEN TEN TEN REQUEST("b.test"), "HTTP request");
 }
 
 TEST(ambiguous_requests_are_refused)

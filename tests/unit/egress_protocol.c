@@ -105,6 +105,49 @@ TEST(a_published_port_donates_connections_that_cannot_be_redirected)
     assert_cannot_be_redirected(donated, client);
 }
 
+static void assert_is_useless(int donated, const char *address)
+{
+    AUTO(fd) int other = server_at(address, OTHER_PORT, SOCK_STREAM);
+    union ip_sockaddr to;
+    socklen_t length = sockaddr_of(address, OTHER_PORT, &to);
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(sendto(donated, "x", 1, MSG_FASTOPEN, &to.any, length), -1);
+        assert_int_not_equal(errno, EINPROGRESS);
+        assert_int_equal(send(donated, "x", 1, 0), -1);
+    }
+    assert_quiet(other);
+}
+
+TEST(a_kept_socket_is_useless_once_it_is_given_up_or_withdrawn)
+{
+    const char *addresses[] = {LOOPBACK, "::1"};
+    AUTO(fd) int allowed = server_at("::", ALLOWED_PORT, SOCK_STREAM);
+    peer_set(EGRESS_SET_UPDATABLE, "");
+    start_with_one_port();
+    int withdrawn[ARRAY_SIZE(addresses)];
+    for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
+        for (int is_reset = 0; is_reset <= 1; is_reset++) {
+            AUTO(fd) int donated = connect_to(addresses[i], ALLOWED_PORT);
+            assert_int_equal(peer.heard.flags, EGRESS_KEPT);
+            AUTO(fd) int server = accept_from(allowed);
+            peer_send((struct egress_message){.id = peer.last_id,
+                                              .type = is_reset ? EGRESS_RESET : EGRESS_CLOSE});
+            assert_int_equal(connect_to(LOOPBACK, 0), -ECONNREFUSED); /* It has been heard. */
+            assert_readable(server);
+            assert_int_equal(read(server, &(char){0}, 1), -is_reset);
+            assert_is_useless(donated, addresses[i]);
+        }
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
+        withdrawn[i] = connect_to(addresses[i], ALLOWED_PORT);
+    peer_set(EGRESS_UPDATE, "");
+    assert_int_equal(peer_next_report(), EGRESS_READY);
+    for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
+        assert_is_useless(withdrawn[i], addresses[i]);
+        close(withdrawn[i]);
+    }
+}
+
 TEST(a_port_in_use_fails_the_start)
 {
     AUTO(fd) int taken = server_at(LOOPBACK, PUBLISHED_PORT, SOCK_STREAM);
@@ -133,6 +176,13 @@ TEST(an_unknown_request_ends_the_channel)
 {
     peer_start();
     peer_send((struct egress_message){.type = EGRESS_INBOUND});
+    assert_hung_up();
+}
+
+TEST(only_a_container_may_bind)
+{
+    peer_start();
+    peer_send((struct egress_message){.type = EGRESS_BIND, .local = address_of("::", OTHER_PORT)});
     assert_hung_up();
 }
 
@@ -458,6 +508,8 @@ int main(void)
         EGRESS_TEST(a_refusal_is_told_once),
         EGRESS_TEST(a_donated_socket_cannot_be_redirected),
         EGRESS_TEST(a_published_port_donates_connections_that_cannot_be_redirected),
+        EGRESS_TEST(a_kept_socket_is_useless_once_it_is_given_up_or_withdrawn),
+        EGRESS_TEST(only_a_container_may_bind),
         EGRESS_TEST(a_port_in_use_fails_the_start),
         EGRESS_TEST(a_short_request_ends_the_channel),
         EGRESS_TEST(an_unknown_request_ends_the_channel),

@@ -145,6 +145,7 @@ static void the_brokers_filters_do_what_the_tables_say(UNUSED void **state)
     check_filter(gofer_host_filters, gofer_host_rules, 0);
     check_filter(gofer_host_filters, gofer_host_rules, WHEN_CONTAINER);
     check_filter(egress_host_filters, egress_host_rules, 0);
+    check_filter(egress_host_filters, egress_host_rules, WHEN_CONTAINER);
 }
 
 static void assert_all_refused(const struct filter_program *filter, const struct call *calls,

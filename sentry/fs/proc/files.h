@@ -57,3 +57,6 @@ void proc_print_kernel_config(struct buffer *out);
 
 /* The architecture's cpuinfo.c */
 void proc_print_cpuinfo(struct buffer *out);
+
+/* sys_net.c: the entries of /sys/class and /sys/devices/virtual. */
+extern const struct proc_entry sys_class_net[], sys_virtual_net[];

@@ -1,4 +1,4 @@
-/* /sys: the sandbox's CPUs, its one memory node and its loopback interface. */
+/* /sys: the sandbox's CPUs, its one memory node and its network interfaces. */
 #include <inttypes.h>
 
 #include "sentry/fs/proc/files.h"
@@ -93,31 +93,15 @@ static const struct proc_entry node_entries[] = {
     {0},
 };
 
-static const struct proc_entry loopback_entries[] = {
-    {PROC_FILE("addr_len", 0444), .text = "6\n"},
-    {PROC_FILE("address", 0444), .text = "00:00:00:00:00:00\n"},
-    {PROC_FILE("broadcast", 0444), .text = "00:00:00:00:00:00\n"},
-    {PROC_FILE("carrier", 0444), .text = "1\n"},
-    {PROC_FILE("flags", 0444), .text = "0x9\n"},
-    {PROC_FILE("ifindex", 0444), .text = "1\n"},
-    {PROC_FILE("iflink", 0444), .text = "1\n"},
-    {PROC_FILE("mtu", 0444), .text = "65536\n"},
-    {PROC_FILE("operstate", 0444), .text = "unknown\n"},
-    {PROC_FILE("tx_queue_len", 0444), .text = "1000\n"},
-    {PROC_FILE("type", 0444), .text = "772\n"},
-    {PROC_FILE("uevent", 0444), .text = "INTERFACE=lo\nIFINDEX=1\n"},
-    {0},
-};
-
 static const struct proc_entry top_entries[] = {
     {PROC_DIR("block", 0755)},
     {PROC_DIR("bus", 0755)},
-    {PROC_LINK("class/net/lo"), .text = "../../devices/virtual/net/lo"},
+    {PROC_DIR("class", 0755), .children = sys_class_net},
     {PROC_DIR("dev/block", 0755)},
     {PROC_DIR("dev/char", 0755)},
     {PROC_DIR("devices/system/cpu", 0755), .children = cpu_entries, .next = next_cpu},
     {PROC_DIR("devices/system/node", 0755), .children = node_entries},
-    {PROC_DIR("devices/virtual/net/lo", 0755), .children = loopback_entries},
+    {PROC_DIR("devices/virtual", 0755), .children = sys_virtual_net},
     {PROC_DIR("firmware", 0755)},
     {PROC_DIR("fs/cgroup", 0555)},
     {PROC_DIR("kernel", 0755)},
