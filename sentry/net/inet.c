@@ -109,6 +109,17 @@ static bool is_v6_only(const struct socket *socket)
     return socket->family == LINUX_AF_INET6 && socket_option(socket, OPTION_IPV6_V6ONLY);
 }
 
+/* A container has no routes of ours, and egress may give it addresses that stand for names. */
+static bool may_stand_for_name(const uint8_t addr[16])
+{
+    static const uint8_t v6_prefix[MAPPED_PREFIX_BYTES] = {EGRESS_RANGE_IPV6_PREFIX};
+    uint32_t number;
+    memcpy(&number, addr + MAPPED_PREFIX_BYTES, sizeof(number));
+    return egress_shares_network() &&
+           (address_is_v4(addr) || memcmp(addr, v6_prefix, sizeof(v6_prefix)) == 0) &&
+           (__builtin_bswap32(number) ^ EGRESS_RANGE_IPV4) >> (32 - EGRESS_RANGE_IPV4_BITS) == 0;
+}
+
 int inet_route(const struct inet_socket *inet, struct endpoint *destination, uint8_t source[16])
 {
     const uint8_t *bound = inet->local.addr;
@@ -125,7 +136,7 @@ int inet_route(const struct inet_socket *inet, struct endpoint *destination, uin
         memcpy(destination->addr, source, 16);
     if (address_is_local(destination->addr))
         return 0;
-    if (!route_towards(destination->addr)) {
+    if (!route_towards(destination->addr) && !may_stand_for_name(destination->addr)) {
         audit_unreachable(inet->socket.protocol, destination->addr, destination->port, false);
         return -ENETUNREACH;
     }

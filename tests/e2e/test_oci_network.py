@@ -1,6 +1,7 @@
 """A container's sockets are real in its network namespace, which here is the lab's own."""
 
 import os
+import re
 import select
 import socket
 import struct
@@ -10,12 +11,12 @@ from pathlib import Path
 
 import namespace
 from harness import TIMEOUT, descendants, needs
-from oci_lab import Bundle, enter, only_stockade, run, succeed
+from oci_lab import Bundle, enter, only_stockade, run, succeed, wait_for
 
 NEAR, FAR = "44.77.0.10", "44.77.0.11"
 
 PRELUDE = """
-import errno
+import errno, sys
 from socket import *
 
 def fails(code, call, *arguments):
@@ -27,7 +28,8 @@ def fails(code, call, *arguments):
         raise AssertionError("no error")
 
 def say(*words):
-    print(*words, flush=True)
+    sys.stdout.write(" ".join(map(str, words)) + "\\n")
+    sys.stdout.flush()
 """
 
 
@@ -81,9 +83,8 @@ class ContainerNetwork(unittest.TestCase):
     def start(self, text):
         """Returns the port that the program prints first."""
         self.program(text)
-        self.bundle.start().await_output("\n")
-        self.assertRegex(self.bundle.output(), r"^\d+\n")
-        return int(self.bundle.output().split()[0])
+        output = self.bundle.start().output
+        return int(wait_for(lambda: re.search(r"^(\d+)\n", output(), re.M), output)[1])
 
     def assert_succeeds(self):
         self.assertEqual(self.bundle.wait(), 0, self.bundle.output())
