@@ -66,8 +66,9 @@ struct trail_event {
 #define TRAIL_PENDING (UINT32_C(1) << 31)
 
 struct trail_memory {
-    _Atomic uint64_t head, tail; /* bytes written and read, ever */
-    atomic_bool is_wanted;       /* without it, only clues are written */
+    _Atomic uint64_t head, tail;  /* bytes written and read, ever */
+    atomic_bool is_wanted;        /* without it, only clues are written */
+    atomic_bool has_hidden_paths; /* without it, what the system's trees lack is of no interest */
     atomic_bool is_asleep;
     _Alignas(TRAIL_ALIGNMENT) char ring[TRAIL_RING_BYTES];
 };

@@ -10,7 +10,7 @@
 #include "cli/channel.h"
 #include "cli/sandbox.h"
 
-#define BATCH_NS (50 * NS_PER_MS)
+#define BATCH_NS (100 * NS_PER_MS)
 
 struct trail {
     struct source bell;
@@ -143,6 +143,8 @@ int reader_make_trail(enum witness witness)
              "on Stockade itself, and use --ulimit instead",
              error_text(err));
     trail->memory = memory;
+    if (sandbox_get()->options->hidden.count)
+        atomic_store(&trail->memory->has_hidden_paths, true);
     trail->time_ns = host_monotonic_ns();
     trail->bell.events = POLLIN;
     trail->bell.ready = hear_bell;

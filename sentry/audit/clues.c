@@ -37,13 +37,10 @@ static bool repeats(const struct clue *clue, const struct trail_entry *entry)
            (!old->lengths[0] || memcmp(clue->texts, entry->texts[0].bytes, old->lengths[0]) == 0);
 }
 
-void clue_add(const struct task *task, enum clue_shelf index, struct trail_entry *entry)
+void clue_remember(const struct task *task, enum clue_shelf index, struct trail_entry *entry)
 {
     entry->event.command = task->process->command_id;
     entry->event.pid = task->process->pid;
-    if (trail_is_wanted())
-        trail_add(entry);
-
     size_t length = TRAIL_TEXTS;
     for (size_t i = 0; i < TRAIL_TEXTS; i++)
         length += entry->texts[i].length;
@@ -63,6 +60,13 @@ void clue_add(const struct task *task, enum clue_shelf index, struct trail_entry
             text = mempcpy(text, entry->texts[i].bytes, entry->texts[i].length);
         *text++ = '\0';
     }
+}
+
+void clue_add(const struct task *task, enum clue_shelf index, struct trail_entry *entry)
+{
+    clue_remember(task, index, entry);
+    if (trail_is_wanted())
+        trail_add(entry);
 }
 
 static size_t keep_words(struct task *task, struct guest_iovec range, size_t most)

@@ -11,7 +11,9 @@ enum clue_shelf {
     CLUE_SHELF_COUNT,
 };
 
-/* Fills in who met it, records it if that is wanted, and remembers it. */
+/* Fills in who met it, and remembers it. */
+void clue_remember(const struct task *task, enum clue_shelf index, struct trail_entry *entry);
+/* Also records it, if that is wanted. */
 void clue_add(const struct task *task, enum clue_shelf index, struct trail_entry *entry);
 /* The task's process has ended. If it was a command's first and has failed, the supervisor gets the
  * command's clues. Blocks. */

@@ -53,12 +53,16 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static bool is_in_whole_tree(const char *path)
+static bool is_in_system(const char *path)
+{
+    return starts_with(path, "/usr/") || starts_with(path, "/lib/") ||
+           starts_with(path, "/lib64/") || starts_with(path, "/proc/") ||
+           starts_with(path, "/sys/");
+}
+
+static bool is_in_project(const char *path)
 {
     const struct sandbox_config *config = sandbox_config();
-    if (starts_with(path, "/usr/") || starts_with(path, "/lib") || starts_with(path, "/proc/") ||
-        starts_with(path, "/sys/"))
-        return true;
     for (size_t i = 0; i < config->mount_count; i++) {
         if (config->mounts[i].is_project && starts_with(path, config->mounts[i].path))
             return true;
@@ -92,11 +96,14 @@ static void note_path(struct task *task, enum trail_kind kind, uint32_t number,
     struct trail_entry entry = {
         {.kind = kind, .flags = changes ? TRAIL_CHANGES : 0, .value = (int32_t)number},
         {trail_text(path), trail_text(absolute.data ? name : NULL)}};
-    enum clue_shelf shelf = CLUES_REFUSED;
-    if (kind == TRAIL_MISSING)
-        shelf = is_in_whole_tree(path) && !starts_with(name, "../") ? CLUES_MISSING_INSIDE
-                                                                    : CLUES_MISSING_OUTSIDE;
-    clue_add(task, shelf, &entry);
+    if (kind != TRAIL_MISSING)
+        clue_add(task, CLUES_REFUSED, &entry);
+    else if (is_in_system(path) && !atomic_load(&trail_memory->has_hidden_paths))
+        clue_remember(task, CLUES_MISSING_INSIDE, &entry); /* Compilers miss thousands. */
+    else if (is_in_project(path) && !starts_with(name, "../"))
+        clue_add(task, CLUES_MISSING_INSIDE, &entry);
+    else
+        clue_add(task, CLUES_MISSING_OUTSIDE, &entry);
 }
 
 static void note_path_call(struct task *task, enum trail_kind kind, uint32_t number,

@@ -7,7 +7,7 @@ import unicodedata
 def records(path):
     """Each line must be valid UTF-8 and JSON, with nothing that a terminal would obey."""
     text = path.read_bytes().decode()
-    controls = {letter for letter in text if unicodedata.category(letter) == "Cc"} - {"\n"}
+    controls = {letter for letter in set(text) if unicodedata.category(letter) == "Cc"} - {"\n"}
     assert not controls, controls
     return [json.loads(line) for line in text.split("\n")[:-1]]
 

@@ -13,12 +13,13 @@ CHANGES = """
     mv d/f g; rmdir d; rm hard
 """
 
+# Its records would be twice the whole allowance, so some are dropped however slowly it runs.
 FLOOD = """
 import os
 os.chdir("/tmp")
 for _ in range(14):
-    os.mkdir("d" * 250)
-    os.chdir("d" * 250)
+    os.mkdir("\\x01" * 250)
+    os.chdir("\\x01" * 250)
 for i in range(12000):
     os.close(os.open("f", os.O_CREAT | os.O_WRONLY))
     if i % 1000 == 999:
@@ -31,7 +32,7 @@ class Records(Audited, SandboxTest):
     def test_frames_the_run(self):
         log = self.audit("sh", "-c", "exit 3", status=3)
         self.assertEqual(
-            [(record["source"], record["event"]) for record in log],
+            [(item["source"], item["event"]) for item in log if item["event"] != "refusal"],
             [("supervisor", "start"), ("supervisor", "command")]
             + [("sentry", "exec"), ("sentry", "exit")]
             + [("supervisor", "command-end"), ("supervisor", "end")],
@@ -92,6 +93,10 @@ class Records(Audited, SandboxTest):
         self.assert_has(log, event="refusal", kind="call", call="unshare")
         self.assert_has(log, event="limit", limit="descriptors")
         self.assertEqual(having(log, path=str(self.project / "absent")), [])
+
+    def test_a_hidden_system_file(self):
+        log = self.audit("--hide", "/usr/bin/env", "test", "-e", "/usr/bin/env", status=1)
+        self.assert_has(log, event="refusal", reason="hidden", path="/usr/bin/env")
 
     def test_odd_bytes_stay_text_and_can_be_recovered(self):
         controls = 'a\x1b[2J\n\x7f\x9b\u202e"\\é'
