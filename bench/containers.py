@@ -29,7 +29,9 @@ def make_bundle(bundle: Path) -> None:
         copy = bundle / f"rootfs{path}"
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
-    subprocess.run(["runc", "spec", *(["--rootless"] if os.geteuid() else [])], cwd=bundle, check=True)
+    subprocess.run(
+        ["runc", "spec", *(["--rootless"] if os.geteuid() else [])], cwd=bundle, check=True
+    )
     config = json.loads((bundle / "config.json").read_text())
     config["process"].update(args=[PROGRAM], terminal=False)
     (bundle / "config.json").write_text(json.dumps(config))
@@ -44,12 +46,22 @@ def measure_containers(build: Path, runsc: Path | None, runs: int, timeout: floa
         flags = ["--network=none", "--ignore-cgroups", *(["--rootless"] if os.geteuid() else [])]
         runtimes["gvisor"] = [str(runsc), *flags]
     # The states go to memory, as they do under /run.
-    with tempfile.TemporaryDirectory() as top, tempfile.TemporaryDirectory(dir="/dev/shm") as states:
+    with (
+        tempfile.TemporaryDirectory() as top,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as states,
+    ):
         bundle = Path(top, "bundle")
         make_bundle(bundle)
         contenders: Contenders = {NATIVE: []}
         for name, words in runtimes.items():
-            contenders[name] = [*words, "--root", f"{states}/{name}", "run", "--bundle", str(bundle)]
+            contenders[name] = [
+                *words,
+                "--root",
+                f"{states}/{name}",
+                "run",
+                "--bundle",
+                str(bundle),
+            ]
         before = Path.cwd()
         os.chdir(bundle)
         try:

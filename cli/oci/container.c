@@ -171,6 +171,7 @@ void container_supervise(struct container *created)
     attachment_take(&container->attachment);
     foreground_prepare(&foreground);
 
+    IGNORE(chdir("/")); /* The parts must not keep the caller's directory busy. */
     settle_on_host();
     launch();
     load_init();

@@ -132,7 +132,10 @@ int oci_delete(const char *const *words)
     enum status status = record_status(&record);
     if (status != STATUS_STOPPED && status != STATUS_CREATED)
         FAIL("cannot delete container %s that is not stopped: %s", id, status_name(status));
-    struct oci_config config = record_config(&record);
+    struct oci_config config = {0};
+    const char *fault = record_read_config(&record, &config);
+    if (fault)
+        log_notice("no poststop hook will run: %s", fault);
     container_destroy(&record, &config);
     return 0;
 }

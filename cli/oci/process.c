@@ -2,6 +2,7 @@
 #include "cli/oci/process.h"
 
 #include <fcntl.h>
+#include <json-c/json.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -14,6 +15,8 @@
 
 #include "base/host.h"
 #include "cli/channel.h"
+#include "cli/commands.h"
+#include "cli/oci/files.h"
 #include "cli/oci/messages.h"
 #include "cli/oci/tree.h"
 #include "cli/units.h"
@@ -87,8 +90,14 @@ void attachment_take(struct attachment *attachment)
 {
     if (attachment->is_detached)
         setsid();
-    if (attachment->terminal < 0)
+    if (attachment->terminal < 0) {
+        /* The caller's keys are no longer ours to take. */
+        if (attachment->is_detached && isatty(STDIN_FILENO)) {
+            close(STDIN_FILENO);
+            fill_standard_descriptors();
+        }
         return;
+    }
     /* As our controlling terminal, it tells us of each new size. */
     if (ioctl(attachment->terminal, TIOCSCTTY, 0) < 0)
         FAIL("cannot take the terminal: %s", error_text(errno));
@@ -106,23 +115,20 @@ void attachment_adjust(const struct attachment *attachment, struct command_confi
 
 static const char *const *environment_of(const struct oci_process *process, int root)
 {
-    struct strings variables = {0};
-    bool has_home = false;
+    /* Of two with one name the later wins, where getenv would find the first. */
+    struct json_object *by_name = json_new_object();
     for (size_t i = 0; i < process->env.count; i++) {
-        /* Of two with one name the later wins, where getenv would find the first. */
         const char *variable = process->env.items[i];
-        size_t name_length = strcspn(variable, "=") + 1, place = 0;
-        while (place < variables.count &&
-               strncmp(variables.items[place], variable, name_length) != 0)
-            place++;
-        if (place < variables.count)
-            variables.items[place] = variable;
-        else if (strcmp(variable, "HOME=") != 0)
-            strings_add(&variables, variable);
-        has_home |= text_after(variable, "HOME=") && variable[name_length];
+        int length = (int)strcspn(variable, "=");
+        json_put_text(by_name, text_format("%.*s", length, variable), variable + length + 1);
     }
-    if (!has_home)
-        strings_add(&variables, text_format("HOME=%s", tree_find_home(root, process->uid)));
+    const char *home = json_object_get_string(json_object_object_get(by_name, "HOME"));
+    if (!home || !*home)
+        json_put_text(by_name, "HOME", tree_find_home(root, process->uid));
+    struct strings variables = {0};
+    json_object_object_foreach(by_name, name, value)
+        strings_add(&variables, text_format("%s=%s", name, json_object_get_string(value)));
+    json_object_put(by_name);
     return variables.items;
 }
 

@@ -240,7 +240,7 @@ void record_remove_unfinished(const char *id)
     struct stat status;
     /* A `create` that is still at work holds the lock, and a bundle is not ours to remove. */
     if (record.directory >= 0 && flock(record.directory, LOCK_EX | LOCK_NB) == 0 &&
-        !load(&record) && fstat(record.directory, &status) == 0 && status.st_nlink == 2 &&
+        !load(&record) && fstat(record.directory, &status) == 0 && status.st_nlink <= 2 &&
         (status.st_mode & ALLPERMS) == S_IRWXU)
         record_remove(&record);
     host_close(record.directory);
@@ -261,14 +261,23 @@ struct strings record_ids(void)
     return ids;
 }
 
+const char *record_read_config(const struct record *record, struct oci_config *config)
+{
+    const char *text = text_read_file(file_of(record, CONFIG_FILE));
+    const char *fault =
+        text ? oci_config_parse(text, strlen(text), record->bundle, config) : error_text(errno);
+    if (!fault)
+        return NULL;
+    *config = (struct oci_config){0};
+    return text_format("cannot read \"%s/" CONFIG_FILE "\": %s", path_of(record->id), fault);
+}
+
 struct oci_config record_config(const struct record *record)
 {
     struct oci_config config = {0};
-    const char *text = text_read_file(file_of(record, CONFIG_FILE));
-    const char *fault =
-        text ? oci_config_parse(text, strlen(text), record->bundle, &config) : error_text(errno);
+    const char *fault = record_read_config(record, &config);
     if (fault)
-        FAIL("cannot read \"%s/" CONFIG_FILE "\": %s", path_of(record->id), fault);
+        FAIL("%s", fault);
     return config;
 }
 

@@ -49,6 +49,8 @@ struct strings record_ids(void);
 
 /* The configuration as it was at `create`. */
 struct oci_config record_config(const struct record *record);
+/* The same into a zeroed `config`, but it returns NULL or what is wrong. */
+MUST_CHECK const char *record_read_config(const struct record *record, struct oci_config *config);
 /* A path to it, for as long as `directory` is open. */
 const char *record_directory(const struct record *record);
 

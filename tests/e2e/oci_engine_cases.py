@@ -35,7 +35,9 @@ class Terminal:
         self.resize(30, 100)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", *map(str, command)], **{"env": {"PATH": PATH}, **settings}, **streams
+            ["setsid", "--ctty", *map(str, command)],
+            **{"env": {"PATH": PATH}, **settings},
+            **streams,
         )
         test.addCleanup(self.process.wait)
         test.addCleanup(self.process.kill)
@@ -97,7 +99,9 @@ class EngineHelpers:
         wait_for(lambda: text in self.engine.logs(self.name), lambda: self.engine.logs(self.name))
 
     def execute(self, script, **settings):
-        return self.engine.call(*self.engine.exec_words(self.name, ["sh", "-c", script]), **settings)
+        return self.engine.call(
+            *self.engine.exec_words(self.name, ["sh", "-c", script]), **settings
+        )
 
     def converse(self, words):
         terminal = Terminal(self, [*self.engine.prefix, *words], self.engine.settings)
@@ -122,12 +126,16 @@ CONVERSATION = """
 
 class BasicCases(EngineHelpers):
     def test_streams_and_exit_status(self):
-        result = self.container("read line; echo $line $$; echo err >&2; exit 7", "in\n", stdin=True)
+        result = self.container(
+            "read line; echo $line $$; echo err >&2; exit 7", "in\n", stdin=True
+        )
         self.assertEqual((result.stdout, result.stderr, result.returncode), ("in 1\n", "err\n", 7))
 
     def test_a_missing_program_is_named(self):
         result = self.container(["missing"])
-        self.assertIn('"missing": executable file not found in $PATH', result.stderr.replace("\\", ""))
+        self.assertIn(
+            '"missing": executable file not found in $PATH', result.stderr.replace("\\", "")
+        )
         self.assertEqual(result.returncode, 127 if "podman" in self.engine.prefix else 1)
 
     def test_terminal(self):
@@ -167,7 +175,9 @@ class BasicCases(EngineHelpers):
         self.assertEqual(succeed(result).split(), ["shown", "root", "volume", "small", "full"])
 
     def test_user(self):
-        script = "id -u; id -g; touch /tmp/own; stat -c %u:%g /tmp/own /etc; touch /etc/x || echo no"
+        script = (
+            "id -u; id -g; touch /tmp/own; stat -c %u:%g /tmp/own /etc; touch /etc/x || echo no"
+        )
         output = succeed(self.container(script, user="1000:1001"))
         self.assertEqual(output.split(), ["1000", "1001", "1000:1001", "0:0", "no"])
 
@@ -199,7 +209,9 @@ class CgroupCases(EngineHelpers):
 
     def test_the_engine_reports_running_out_of_memory(self):
         go = "until [ -e /go ]; do sleep 0.02; done"
-        self.detach(f"echo ready; {go}; exec dd if=/dev/zero of=/dev/null bs=400M count=1", memory=64 * MIB)
+        self.detach(
+            f"echo ready; {go}; exec dd if=/dev/zero of=/dev/null bs=400M count=1", memory=64 * MIB
+        )
         self.engine.copy_in(self.name, "/etc/hosts", "/go")
         self.assertEqual(self.engine.wait(self.name), 137)
         self.assertTrue(self.engine.was_out_of_memory(self.name))

@@ -211,13 +211,21 @@ class Containerd(Engine):
         flags = {
             "detach": lambda _: ["-d", "--log-uri", f"file://{SCRATCH}/{name}.log"],
             "tty": lambda _: ["-t"],
-            "volume": lambda value: ["--mount", "type=bind,src={},dst={},options=rbind:{}".format(*value)],
+            "volume": lambda value: [
+                "--mount",
+                "type=bind,src={},dst={},options=rbind:{}".format(*value),
+            ],
             "read_only": lambda _: ["--read-only"],
-            "tmpfs": lambda value: ["--mount", "type=tmpfs,src=tmpfs,dst={},options=size={}".format(*value)],
+            "tmpfs": lambda value: [
+                "--mount",
+                "type=tmpfs,src=tmpfs,dst={},options=size={}".format(*value),
+            ],
             "memory": lambda value: ["--memory-limit", value],
         }
         words = ["run", "--runc-binary", runtime(), *([] if options.get("detach") else ["--rm"])]
-        words += [word for key in options.keys() & flags.keys() for word in flags[key](options[key])]
+        words += [
+            word for key in options.keys() & flags.keys() for word in flags[key](options[key])
+        ]
         if not options.keys() & {"user", "pids"}:
             return [*words, image, name, *command]
         return [*words, "--config", self.edited_spec(name, image, command, options), name]
@@ -234,7 +242,9 @@ class Containerd(Engine):
         spec["root"]["path"] = str(root)
         spec["linux"]["cgroupsPath"] = f"/k8s.io/{name}"
         if "user" in options:
-            spec["process"]["user"] = dict(zip(("uid", "gid"), map(int, options["user"].split(":"))))
+            spec["process"]["user"] = dict(
+                zip(("uid", "gid"), map(int, options["user"].split(":")))
+            )
         if "pids" in options:
             spec["linux"]["resources"]["pids"] = {"limit": options["pids"]}
         write(SCRATCH / f"{name}.json", json.dumps(spec))

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import io
 import json
+import os
 import re
 import shutil
 import tarfile
@@ -54,8 +55,9 @@ def add_program(tree, name):
     program = shutil.which(name, path="/usr/sbin:/usr/bin")
     for path in [program, *re.findall(r"(/\S+) \(0x", succeed(run("ldd", program)))]:
         copy = Path(f"{tree}{path}")
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, copy)
+        if not os.path.lexists(copy):  # A link there may lead to the host's own file.
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
 
 
 def add_python(tree):

@@ -115,7 +115,9 @@ def enter_cgroups(groups):
 def make_files_private():
     mount("proc", "/proc")
     for directory in PRIVATE:
-        mount("tmpfs", directory, "mode=1777" if directory in ("/var/tmp", "/dev/shm") else "mode=755")
+        mount(
+            "tmpfs", directory, "mode=1777" if directory in ("/var/tmp", "/dev/shm") else "mode=755"
+        )
     for name in ("upper", "work"):
         Path("/run/etc", name).mkdir(parents=True, mode=0o755)
     mount("overlay", "/etc", "lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work")
@@ -202,7 +204,9 @@ def run(*command, **settings):
 def succeed(result):
     """The output of a command that must have succeeded."""
     if result.returncode:
-        raise AssertionError(f"{result.args}: {result.returncode}\n{result.stdout}\n{result.stderr}")
+        raise AssertionError(
+            f"{result.args}: {result.returncode}\n{result.stdout}\n{result.stderr}"
+        )
     return result.stdout
 
 
@@ -234,7 +238,9 @@ def busybox_tree():
     shutil.copy(shutil.which("busybox", path=PATH), tree / "bin/busybox")
     for name in set(succeed(run("busybox", "--list")).split()) - {"busybox"}:
         (tree / "bin" / name).symlink_to("busybox")
-    (tree / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n")
+    (tree / "etc/passwd").write_text(
+        "root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n"
+    )
     (tree / "etc/group").write_text("root:x:0:\napp:x:1000:\n")
     (tree / "home/app/private").write_text("app's\n")
     (tree / "home/app/private").chmod(0o600)
@@ -255,7 +261,9 @@ def usual_config(*args):
             "cwd": "/",
             "env": ["PATH=/bin"],
             "user": {"uid": 0, "gid": 0},
-            "capabilities": {key: capabilities[:] for key in ("bounding", "effective", "permitted")},
+            "capabilities": {
+                key: capabilities[:] for key in ("bounding", "effective", "permitted")
+            },
         },
         "root": {"path": "rootfs"},
         "hostname": "box",

@@ -140,7 +140,9 @@ class Refusals(unittest.TestCase):
         self.bundle.config["process"]["args"] = ["echo", "second"]
         self.bundle.save()
         for name, error in ((self.bundle.id, "already exists"), ("other", "is in use")):
-            self.assert_refused(lambda n=name: self.bundle.call("create", "-b", self.bundle.path, n), error)
+            self.assert_refused(
+                lambda n=name: self.bundle.call("create", "-b", self.bundle.path, n), error
+            )
         self.assertEqual(self.bundle.state(), state)
         succeed(self.bundle.call("start", self.bundle.id))
         self.assertEqual((self.bundle.wait(), self.bundle.output()), (0, "first\n"))

@@ -39,7 +39,9 @@ def ready(bundle, *flags, **settings):
 
 
 def namespaces_of(pid):
-    return {kind: os.readlink(f"/proc/{pid}/ns/{kind}") for kind in ("net", "ipc", "uts", "mnt", "pid")}
+    return {
+        kind: os.readlink(f"/proc/{pid}/ns/{kind}") for kind in ("net", "ipc", "uts", "mnt", "pid")
+    }
 
 
 class TheContainersProcess(unittest.TestCase):
@@ -57,7 +59,9 @@ class TheContainersProcess(unittest.TestCase):
         self.assertEqual(succeed(output), "volumeroot")
         with self.assertRaisesRegex(OSError, "Read-only"):
             (root / "deep/shut/file").touch()
-        self.assertNotIn("/var/tmp", [line.split()[4] for line in open_lines(bundle.pid, "mountinfo")])
+        self.assertNotIn(
+            "/var/tmp", [line.split()[4] for line in open_lines(bundle.pid, "mountinfo")]
+        )
 
     @only_stockade
     def test_nothing_in_that_tree_can_be_run_or_lost(self):
@@ -125,7 +129,10 @@ class TheContainersProcess(unittest.TestCase):
             bundle.await_output(f"exec{number}")
             os.kill(extra.pid, number)
             self.assertEqual(bundle.wait(extra.pid), status)
-            wait_for(lambda: "$A" not in succeed(bundle.call("exec", bundle.id, "ps", "-o", "args")), "it")
+            wait_for(
+                lambda: "$A" not in succeed(bundle.call("exec", bundle.id, "ps", "-o", "args")),
+                "it",
+            )
         self.assertEqual(bundle.state()["status"], "running")
 
     @only_stockade
@@ -359,10 +366,14 @@ class Cgroups(unittest.TestCase):
         ready(bundle)
         asked = f"libpod-x.scope fail 6 Slice s a-b.slice PIDs au 1 {bundle.pid} Delegate b true"
         self.assertIn(asked, (bundle.top / "asked").read_text())
-        self.addCleanup(run, "find", CGROUPS, "-depth", "-type", "d", "-name", "a*.slice", "-delete")
+        self.addCleanup(
+            run, "find", CGROUPS, "-depth", "-type", "d", "-name", "a*.slice", "-delete"
+        )
         self.addCleanup(bundle.call, "delete", "-f", bundle.id)
         path = scope.relative_to(unified) / "container"
-        self.assertEqual(setting(path, "memory", "memory.limit_in_bytes", "memory.max"), str(64 * MIB))
+        self.assertEqual(
+            setting(path, "memory", "memory.limit_in_bytes", "memory.max"), str(64 * MIB)
+        )
 
 
 class Features(unittest.TestCase):
