@@ -12,6 +12,7 @@ modes:
   scaling  the time for each object, at two sizes ten times apart
   audit    what --audit adds to a build, and to the jobs that make the most records
   exec     a command in a sandbox that already runs, beside one in a new sandbox
+  storage  snapshots and clones of 10,000 changed files, beside `cp -a`
   network  downloads, a published server and many connections; runs alone, in its own network
   containers  `run` of an OCI bundle under runc, stockade-oci and gVisor; runs alone, and stays root
 
@@ -44,9 +45,20 @@ from exec_cost import exec_table, measure_exec
 from host import BenchError
 from measure import NATIVE, Contenders, Results, Setting, busy_cores, measure
 from network import NetworkResults, enter_own_network, measure_network
+from storage import measure_storage, storage_table
 from workloads import SCALES, WORKLOADS, Workload, scaled
 
-MODES = ["times", "density", "load", "scaling", "audit", "exec", "network", "containers"]
+MODES = [
+    "times",
+    "density",
+    "load",
+    "scaling",
+    "audit",
+    "exec",
+    "storage",
+    "network",
+    "containers",
+]
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin"
 CROWD = 8
 COUNT_MAX = 10_000
@@ -222,6 +234,9 @@ def run_modes(options: argparse.Namespace, setting: Setting) -> Findings:
     if "exec" in options.modes:
         findings.times["exec"] = measure_exec(setting)
         section("Named sandbox", exec_table(findings.times["exec"]))
+    if "storage" in options.modes:
+        findings.times["storage"] = measure_storage(setting)
+        section("Stored files", storage_table(findings.times["storage"]))
     if "density" in options.modes:
         findings.density = measure_density(setting, options.sandboxes)
         section(f"{options.sandboxes} idle sandboxes", report.density(findings.density))

@@ -5,8 +5,13 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "cli/store/store.h"
+
 /* For blocks that a filesystem takes beyond the files' sizes, and for the host's own writing. */
 #define SLACK_BYTES (64 * MIB)
+/* A generation also holds a journal's stale half, its replacement, and blobs that are about to go.
+ */
+#define STORED_OVERHEAD 5
 #define BLOCK_BYTES 512
 #define OPEN_DIRECTORIES_MAX 32
 
@@ -28,6 +33,9 @@ bool trees_may_have_grown(const struct policy *policy, uint64_t limit)
         if (writable_tree(policy, i) && statvfs(writable_tree(policy, i), &space) == 0)
             now_free += space.f_bfree * space.f_frsize;
     }
+    struct statvfs stored;
+    if (store_directory() && statvfs(store_directory(), &stored) == 0)
+        now_free += stored.f_bfree * stored.f_frsize;
     most_free = MAX(most_free, now_free);
     if (most_free - now_free <= limit + SLACK_BYTES)
         return false;
@@ -54,6 +62,20 @@ static bool lies_in_another(const struct policy *policy, size_t index)
     return false;
 }
 
+static bool store_has_grown(uint64_t limit)
+{
+    static uint64_t least_bytes = UINT64_MAX;
+    struct strings paths = store_open_generations();
+    walked_bytes = 0;
+    bool is_whole = true;
+    for (size_t i = 0; i < paths.count; i++)
+        is_whole &= nftw(paths.items[i], add_file, OPEN_DIRECTORIES_MAX, FTW_PHYS) == 0;
+    if (is_whole)
+        least_bytes = MIN(least_bytes, walked_bytes);
+    return walked_bytes > least_bytes &&
+           walked_bytes - least_bytes > STORED_OVERHEAD * limit + SLACK_BYTES;
+}
+
 bool trees_have_grown(const struct policy *policy, uint64_t limit)
 {
     static uint64_t least_bytes = UINT64_MAX;
@@ -66,5 +88,6 @@ bool trees_have_grown(const struct policy *policy, uint64_t limit)
     }
     if (is_whole)
         least_bytes = MIN(least_bytes, walked_bytes);
-    return walked_bytes > least_bytes && walked_bytes - least_bytes > limit + SLACK_BYTES;
+    return (walked_bytes > least_bytes && walked_bytes - least_bytes > limit + SLACK_BYTES) ||
+           store_has_grown(limit);
 }

@@ -1,5 +1,5 @@
-/* A backstop for --disk on writable host trees, against a sentry that no longer keeps it. It is
- * coarse, and cannot tell who wrote. */
+/* A backstop for --disk on writable host trees and stored files, against a sentry that no longer
+ * keeps it. It is coarse, and cannot tell who wrote. */
 #pragma once
 
 #include "cli/sandbox.h"

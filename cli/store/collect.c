@@ -138,11 +138,6 @@ static void mark_needs(struct member *root)
     }
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 static void sweep(struct member *member)
 {
     struct strings *needed = &member->needed_blobs;
@@ -150,11 +145,11 @@ static void sweep(struct member *member)
     if (files_list(pool_file(&member->generation, ""), &files) < 0)
         return;
     if (needed->count > 0)
-        qsort(needed->items, needed->count, sizeof(*needed->items), compare_names);
+        qsort(needed->items, needed->count, sizeof(*needed->items), files_compare_names);
     for (size_t i = 0; i < files.count; i++) {
         if (generation_blob_id(files.items[i]) &&
             !(needed->count > 0 && bsearch(&files.items[i], needed->items, needed->count,
-                                           sizeof(*needed->items), compare_names)))
+                                           sizeof(*needed->items), files_compare_names)))
             unlink(pool_file(&member->generation, files.items[i]));
     }
     member->is_spent = needed->count == 0 && !member->needs_journal;

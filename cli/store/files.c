@@ -22,7 +22,7 @@ const char *path_in(const char *directory, const char *name)
     return text_format("%s/%s", directory, name);
 }
 
-static int compare_names(const void *left, const void *right)
+int files_compare_names(const void *left, const void *right)
 {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
@@ -40,7 +40,7 @@ int files_list(const char *directory, struct strings *out)
     int err = -errno;
     closedir(listing);
     if (out->count > 0)
-        qsort(out->items, out->count, sizeof(*out->items), compare_names);
+        qsort(out->items, out->count, sizeof(*out->items), files_compare_names);
     return err;
 }
 

@@ -15,7 +15,8 @@
 #define GRACE_NS (10 * NS_PER_SEC)
 
 struct attachment {
-    struct volume volume; /* without a path if its changes are dropped */
+    struct volume volume;  /* without a path if its changes are dropped */
+    const char *head_link; /* likewise */
     struct generation head;
     int lock; /* the volume's writer lock, or else a pin */
     const struct cache_option *cache;
@@ -39,6 +40,7 @@ static struct attachment attach_for_good(struct volume volume)
         volume_fail(&volume, "open", err);
     volume_cleanup(&volume);
     made.volume = volume;
+    made.head_link = path_in(volume.path, VOLUME_HEAD);
     return made;
 }
 
@@ -185,13 +187,33 @@ static void share_locks(struct sandbox *sandbox, enum part part, UNUSED pid_t pi
     }
 }
 
-/* A snapshot may have moved the head. One that is being taken now waits for our lock. */
+/* A snapshot may have moved it. */
+static int follow_head(struct attachment *attachment)
+{
+    const char *link = attachment->head_link;
+    return link ? generation_read_link(AT_FDCWD, link, &attachment->head) : 0;
+}
+
+const char *store_directory(void)
+{
+    return attachment_count > 0 ? pool_path() : NULL;
+}
+
+struct strings store_open_generations(void)
+{
+    struct strings paths = {0};
+    for (size_t i = 0; i < attachment_count; i++) {
+        IGNORE(follow_head(&attachments[i]));
+        strings_add(&paths, path_in(pool_path(), attachments[i].head.name));
+    }
+    return paths;
+}
+
+/* A snapshot that is being taken now waits for our lock. */
 static void detach(struct attachment *attachment)
 {
     const struct volume *volume = &attachment->volume;
-    int err = 0;
-    if (volume->path)
-        err = generation_read_link(AT_FDCWD, path_in(volume->path, VOLUME_HEAD), &attachment->head);
+    int err = follow_head(attachment);
     if (volume->path && err == 0)
         err = pool_settle(&attachment->head);
     if (err < 0 && err != -ENOENT && err != -EUCLEAN && err != -EPROTONOSUPPORT)

@@ -21,7 +21,10 @@
 
 const char *pool_path(void)
 {
-    return path_in(state_open(), POOL_NAME);
+    static const char *path;
+    if (!path)
+        path = path_in(state_open(), POOL_NAME);
+    return path;
 }
 
 static int need(int result)

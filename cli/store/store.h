@@ -9,6 +9,11 @@
  * made a sandbox that has a name, and holds its lock. It also hides the state directory. */
 extern const struct plugin store_plugin;
 
+/* Where its stored files are, or NULL if it has none; and the directories there that it writes now.
+ */
+const char *store_directory(void);
+struct strings store_open_generations(void);
+
 /* live.c: its part while the sandbox runs. */
 extern const struct request_type store_requests[];
 bool store_hear(struct sandbox *sandbox, const struct control_message *message);

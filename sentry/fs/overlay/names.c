@@ -195,6 +195,8 @@ int overlay_rename(struct task *task, struct inode *old_dir, const char *old_nam
     AUTO(inode) struct inode *displaced = entry_swap(new_dir, to, moved);
     entry_swap(old_dir, from, exchange ? TAKE(displaced) : NULL);
     attr_renamed(old_dir, moved, new_dir, replaced, exchange);
+    if (replaced && !exchange)
+        stored_note_replaced(node_of(replaced));
     if (replaced)
         node_unlinked(node_of(replaced));
     return 0;

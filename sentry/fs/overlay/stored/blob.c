@@ -167,7 +167,8 @@ void blob_release(struct stored_record *record)
         return;
     /* One that is left behind goes when the sandbox stops. */
     if (record->was_put || volume->seal_lock.owner) {
-        buffer_append(&volume->doomed, &record->id, sizeof(record->id));
+        uint64_t id = record->id | (record->was_replaced ? DOOMED_BY_RENAME : 0);
+        buffer_append(&volume->doomed, &id, sizeof(id));
         volume_schedule(volume);
         return;
     }

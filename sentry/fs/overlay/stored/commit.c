@@ -1,4 +1,5 @@
-/* Writes a volume's journal: soon after a change, when asked, and afresh when it is mostly stale. */
+/* Writes a volume's journal: soon after a change, when asked, and afresh when it is mostly stale.
+ */
 #include <string.h>
 
 #include "base/alloc.h"
@@ -42,10 +43,10 @@ static int write_journal(const struct stored_volume *volume, uint32_t flags, con
     }
 }
 
-/* Removes the first `length` bytes' worth. More may be added meanwhile. */
-static void remove_doomed(struct stored_volume *volume, size_t length)
+/* Of the first `length` bytes of the list, which may grow and move meanwhile. */
+static void remove_unlinked(struct stored_volume *volume, size_t length)
 {
-    struct buffer *doomed = &volume->doomed;
+    const struct buffer *doomed = &volume->doomed;
     for (size_t done = 0; done < length; done += GOFER_DATA_MAX) {
         GOFER_ANSWER(answer);
         IGNORE(ask_slowly(volume,
@@ -54,6 +55,14 @@ static void remove_doomed(struct stored_volume *volume, size_t length)
                                                .data_length = MIN(length - done, GOFER_DATA_MAX)},
                           &answer));
     }
+}
+
+static void remove_doomed(struct stored_volume *volume, size_t length)
+{
+    struct buffer *doomed = &volume->doomed;
+    for (size_t i = 0; i < length / sizeof(uint64_t); i++)
+        ((uint64_t *)doomed->data)[i] &= ~DOOMED_BY_RENAME;
+    remove_unlinked(volume, length);
     doomed->length -= length;
     if (doomed->length == 0)
         buffer_cleanup(doomed);
@@ -70,8 +79,8 @@ static int append(struct stored_volume *volume, const struct buffer *batch)
     return err;
 }
 
-/* `*doomed` is how much of that list the batch frees. */
-static int write_batch(struct stored_volume *volume, size_t *doomed)
+/* `doomed` is how much of that list the batch frees. */
+static int write_batch(struct stored_volume *volume, size_t doomed)
 {
     struct loaded_journal *journal = &volume->journals[0];
     struct list *last_origin = volume->index.origins.prev;
@@ -84,10 +93,10 @@ static int write_batch(struct stored_volume *volume, size_t *doomed)
         err = journal_close_batch(&batch, journal->length, volume->synced, 0);
     if (err == 0 && batch.length > 0)
         err = append(volume, &batch);
-    /* On a full disk, only the blobs can make room for the record that they have gone. */
-    if ((err == -ENOSPC || err == -EDQUOT) && *doomed > 0) {
-        remove_doomed(volume, *doomed);
-        *doomed = 0;
+    /* On a full disk, only the blobs can make room for the record that they have gone. One that
+     * was replaced stays: should the batch still not fit, its name must lead to the old bytes. */
+    if ((err == -ENOSPC || err == -EDQUOT) && doomed > 0) {
+        remove_unlinked(volume, doomed);
         err = append(volume, &batch);
     }
     volume->error = err;
@@ -102,8 +111,9 @@ static int write_batch(struct stored_volume *volume, size_t *doomed)
 static int flush(struct stored_volume *volume, uint32_t flags)
 {
     GOFER_ANSWER(answer);
-    int err = ask_slowly(
-        volume, (struct gofer_query){.request = {.op = GOFER_VOLUME_SYNC, .flags = flags}}, &answer);
+    int err = ask_slowly(volume,
+                         (struct gofer_query){.request = {.op = GOFER_VOLUME_SYNC, .flags = flags}},
+                         &answer);
     if (err == 0)
         volume->synced = volume->journals[0].length;
     return err;
@@ -113,7 +123,7 @@ static int commit_locked(struct stored_volume *volume, bool durable)
 {
     uint64_t changes = volume->changes;
     size_t doomed = volume->doomed.length;
-    int err = write_batch(volume, &doomed);
+    int err = write_batch(volume, doomed);
     if (err < 0 || (!durable && doomed == 0))
         return err;
     if (volume->synced != volume->journals[0].length || volume->synced_changes != changes)
@@ -144,7 +154,7 @@ int volume_throttle(struct stored_volume *volume)
     return is_behind && !records_are_made ? volume_commit(volume, false) : 0;
 }
 
-/* Makes the answer's descriptor the newest journal. There is room for one more. */
+/* Makes it the newest journal. There is room for one more. */
 static void take_journal(struct stored_volume *volume, struct host_fd *host, int64_t length)
 {
     memmove(volume->journals + 1, volume->journals,

@@ -111,6 +111,12 @@ void stored_note_write(const struct overlay_node *node)
     }
 }
 
+void stored_note_replaced(const struct overlay_node *node)
+{
+    if (node->record)
+        node->record->was_replaced = true;
+}
+
 int stored_note_name(struct overlay_node *dir, const char *name)
 {
     struct stored_record *record = dir->record;
@@ -241,11 +247,12 @@ static void put_record(struct stored_record *record, struct buffer *batch)
 {
     const struct overlay_node *node = record->node;
     const struct inode_attr *from = &node->inode.attr;
-    struct layer_attr attr = {from->ino,   from->size, from->blocks, from->atime,
+    struct layer_attr attr = {from->ino,   from->size,  from->blocks, from->atime,
                               from->mtime, from->ctime, from->mode,   from->nlink,
-                              from->uid,   from->gid,  from->rdev,   flags_of(record)};
+                              from->uid,   from->gid,   from->rdev,   flags_of(record)};
     journal_put_node(batch, record->id, record->origin, &attr);
-    struct journal_record head = {JOURNAL_DATA, 0, (uint32_t)record->upper.attr.size, record->id, 0};
+    struct journal_record head = {JOURNAL_DATA, 0, (uint32_t)record->upper.attr.size, record->id,
+                                  0};
     if (node->own_data && record->bytes)
         record->put_at = (int64_t)journal_put(batch, head, record->bytes);
     if (node->upper && record->has_dirty_xattrs) {
@@ -283,8 +290,9 @@ static void put_name(struct dirty_name *dirty, struct buffer *batch)
     if (has_no_name(dirty->dir) || (!entry && !dirty->may_be_stored))
         return;
     dirty->may_be_stored = true;
-    struct journal_record head = {entry ? JOURNAL_ENTRY : JOURNAL_NO_ENTRY, entry ? entry->flags : 0,
-                                  (uint32_t)strlen(dirty->name), dirty->dir->id, 0};
+    struct journal_record head = {entry ? JOURNAL_ENTRY : JOURNAL_NO_ENTRY,
+                                  entry ? entry->flags : 0, (uint32_t)strlen(dirty->name),
+                                  dirty->dir->id, 0};
     put_if_missing(dirty->dir, batch);
     if (entry && entry->inode) {
         put_if_missing(node_of(entry->inode)->record, batch);

@@ -14,6 +14,8 @@ MUST_CHECK int stored_note_name(struct overlay_node *dir, const char *name);
  * leave out of the journal. */
 void stored_note_node(const struct overlay_node *node);
 void stored_note_write(const struct overlay_node *node);
+/* A rename has put another file in its place. */
+void stored_note_replaced(const struct overlay_node *node);
 void stored_release(struct overlay_node *node);
 
 /* Only for an overlay with a volume: */

@@ -2,17 +2,21 @@
  *
  * 1. Each anchored node has a record, which is also its upper inode.
  * 2. A change marks a record or a name as dirty. A commit puts all that is dirty in one batch
- *    without blocking, so the journal always ends at one instant of the sandbox's life. What is made
- *    and removed between two commits never reaches it.
+ *    without blocking, so the journal always ends at one instant of the sandbox's life. What is
+ * made and removed between two commits never reaches it.
  * 3. A record stays dirty until a batch with its present state has been written.
  * 4. A small file's bytes are on the heap while they are dirty, and then in a journal. A file that
  *    outgrows that, or is mapped, is a blob from then on, and is written in place.
- * 5. A blob that the journal may name is removed only once the journal durably does not. */
+ * 5. A blob that the journal may name is removed only once the journal durably does not. Only a
+ *    full disk excepts those that the guest has unlinked. */
 #pragma once
 
 #include "sentry/fs/host/client.h"
 #include "sentry/fs/overlay/stored/stored.h"
 #include "store/journal.h"
+
+/* Makes a number one that no blob has. */
+#define DOOMED_BY_RENAME (UINT64_C(1) << 62)
 
 struct loaded_journal {
     struct host_fd *host;
@@ -33,7 +37,7 @@ struct stored_volume {
     struct list dirty_records, dirty_names;
     struct hash_table names;
     struct list *last_stored_origin;
-    struct buffer doomed; /* the numbers of blobs to remove */
+    struct buffer doomed; /* the numbers of blobs to remove, maybe with DOOMED_BY_RENAME */
     uint64_t dirty_bytes;
     uint64_t changes, synced_changes; /* counts of those that fdatasync must not leave out */
     int error;                        /* of the last commit */
@@ -60,7 +64,7 @@ struct stored_record {
     bool is_put;    /* in the batch that is being written, and unchanged since */
     bool is_stored; /* the journal has it, maybe in an older state */
     bool was_put;   /* the journal may have it */
-    bool is_made, is_blob, has_dirty_xattrs, has_stale_maps;
+    bool is_made, is_blob, has_dirty_xattrs, has_stale_maps, was_replaced;
 
     struct mutex lock; /* held to write or resize */
     char *bytes;       /* dirty; NULL if `journal` has them, or if there are none */
@@ -127,8 +131,8 @@ int upper_listxattr(struct task *task, struct inode *inode, struct buffer *out);
  * missing, and so empty. */
 MUST_CHECK int blob_get_reader(struct stored_record *record, bool read_only, struct host_fd **out);
 /* Between these two, no seal can begin. The first makes the file a blob of the newest generation,
- * keeping `limit` bytes at least, and the second takes its size. The caller holds the record's lock.
- * The first blocks. */
+ * keeping `limit` bytes at least, and the second takes its size. The caller holds the record's
+ * lock. The first blocks. */
 MUST_CHECK int blob_begin_change(struct stored_record *record, int64_t limit, struct host_fd **out);
 void blob_end_change(struct stored_record *record, const struct host_fd *host);
 void blob_release(struct stored_record *record);
