@@ -23,7 +23,7 @@ NAME, ADDRESS = "bench.test", "44.77.0.10"  # public to Stockade, and on our own
 DOWNLOAD_BYTES = 1 << 30
 LOAD_SECONDS = 3
 CONNECTIONS = 10_000
-DESCRIPTORS = 3 * CONNECTIONS  # egress has two for each that it relays
+DESCRIPTORS = 3 * CONNECTIONS  # with fewer than two for each, egress detaches idle ones
 
 NGINX = """
 daemon off; master_process off; pid nginx.pid;

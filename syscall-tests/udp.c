@@ -1,4 +1,5 @@
 /* UDP over loopback. */
+#include <netinet/udp.h>
 #include <sys/time.h>
 #include <time.h>
 
@@ -39,6 +40,23 @@ TEST(datagrams_keep_their_bounds_and_source)
     assert_fails(send(sender, "x", 1, MSG_OOB), EOPNOTSUPP);
     assert_fails(send_to(sender, "x", 0, address_of("127.0.0.1", 0)), EINVAL);
     close_all(receiver, sender);
+}
+
+TEST(rare_options_are_kept)
+{
+    static const int options[][2] = {
+        {SOL_SOCKET, SO_LOCK_FILTER},      {SOL_SOCKET, SO_NOFCS},
+        {IPPROTO_IP, IP_PASSSEC},          {IPPROTO_IP, IP_RECVFRAGSIZE},
+        {IPPROTO_IPV6, IPV6_RECVFRAGSIZE}, {IPPROTO_IPV6, IPV6_AUTOFLOWLABEL},
+        {IPPROTO_UDP, UDP_NO_CHECK6_RX},   {IPPROTO_UDP, UDP_GRO}};
+    int fd = bound_socket("::1", SOCK_DGRAM);
+    for (size_t i = 0; i < sizeof(options) / sizeof(options[0]); i++) {
+        int value = 0;
+        assert_ok(setsockopt(fd, options[i][0], options[i][1], &(int){1}, sizeof(int)));
+        assert_ok(getsockopt(fd, options[i][0], options[i][1], &value, &(socklen_t){sizeof(int)}));
+        assert_int_equal(value, 1);
+    }
+    close_all(fd);
 }
 
 TEST(more_joins_sends_into_one_datagram)
@@ -134,6 +152,7 @@ int main(void)
         cmocka_unit_test(datagrams_keep_their_bounds_and_source),
         cmocka_unit_test(more_joins_sends_into_one_datagram),
         cmocka_unit_test(connected_socket_refuses_strangers_who_may_hear_of_it),
+        cmocka_unit_test(rare_options_are_kept),
         cmocka_unit_test(full_receiver_drops_what_follows),
         cmocka_unit_test(ipv4_control_messages_describe_the_datagram),
         cmocka_unit_test(ipv6_control_messages_are_cut_to_fit),

@@ -53,7 +53,7 @@ enum option {
     OPTION_NETLINK_CAP_ACK,
     OPTION_NAMED_COUNT,
 };
-#define OPTION_SLOTS 96
+#define OPTION_SLOTS 108
 
 /* What an accepted socket inherits from its listener. */
 struct socket_options {

@@ -195,7 +195,7 @@ class Lab:
     def cover_host_files(self):
         files = {
             "resolv.conf": f"nameserver {RESOLVER}\n",
-            "hosts": f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n",
+            "hosts": f"127.0.0.1 localhost listed.test {socket.gethostname()}\n::1 localhost\n",
             "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
             "passwd": f"tester:x:{UID}:{GID}::{self.root}:/bin/sh\n"
             + Path("/etc/passwd").read_text(),

@@ -254,6 +254,11 @@ class UpstreamProxy(LabTest):
         self.assert_refused(self.sandbox(*ALLOW, *CURL, *fronted), "allowed.test")
         self.assertEqual(self.requests_served(), [])
 
+    def test_a_name_with_a_private_address_is_not_given_to_the_proxy(self):
+        result = self.sandbox("--allow", "listed.test", "curl", "-sS", "https://listed.test/")
+        self.assert_refused(result, "listed.test:443: its address is loopback")
+        self.assertEqual(self.tunnels, [])
+
     def test_no_proxy_goes_direct(self):
         self.env["NO_PROXY"] = "other.test,allowed.test"
         self.assertEqual(self.sh("curl -fsS https://allowed.test/hello", *ALLOW), HELLO)

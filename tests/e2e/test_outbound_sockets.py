@@ -163,6 +163,15 @@ class Outbound(LabTest):
         self.assertEqual(self.client(REFUSED_DATAGRAM, "denied.test", port, rules), "EACCES\n")
         self.assert_untouched(server)
 
+    def test_private_addresses_are_not_looked_up_backwards(self):
+        self.sh(f"! getent hosts 10.1.2.3; getent hosts {OTHER}", "--network", "public")
+        asked = {name for name in self.names_asked() if name.endswith(".arpa")}
+        self.assertEqual(asked, {"11.0.77.44.in-addr.arpa"})
+
+    def test_sysfs_lists_the_outside_interface(self):
+        listing = self.sh("cd /sys/class/net; echo *; cat eth0/mtu eth0/operstate", *RULES)
+        self.assertEqual(listing, "eth0 lo\n1500\nup\n")
+
     @needs("curl")
     def test_one_port_of_the_host_is_lent_and_the_rest_stay_private(self):
         rules = ("--allow", "localhost:80")
