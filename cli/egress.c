@@ -115,7 +115,7 @@ const char *egress_update(int control, const struct options *options,
                           const struct network_policy *network)
 {
     /* A port that is in use may be egress's own, which it then keeps. */
-    int fds[EGRESS_PUBLISHED_MAX];
+    int fds[EGRESS_PUBLISHED_MAX] = {0};
     const struct published_port *ports = options->network.ports;
     size_t count = 0;
     for (; count < MIN(options->network.port_count, ARRAY_SIZE(fds)); count++) {
@@ -181,8 +181,10 @@ void egress_lie_dormant(void)
     struct pollfd channel = {.fd = EGRESS_CHANNEL_FD, .events = POLLIN};
     while (poll(&channel, 1, -1) < 1)
         continue;
-    while (channel.revents & POLLHUP)
-        pause(); /* The supervisor ends it. */
+    while (channel.revents & POLLHUP) { /* As egress does, it outlasts the sentry. */
+        if (poll(&(struct pollfd){.fd = EGRESS_CONTROL_FD}, 1, -1) > 0)
+            _exit(0);
+    }
     IGNORE(host_send(EGRESS_CONTROL_FD, &(uint8_t){EGRESS_WOKEN}, 1, NULL, 0, true));
 }
 
