@@ -25,8 +25,7 @@ static int remove_path(struct generation_path path)
 
 static int rename_path(struct generation_path from, struct generation_path to)
 {
-    return (int)host_call(SYS_renameat2, *volumes_pool(), from.text, *volumes_pool(), to.text,
-                          0);
+    return (int)host_call(SYS_renameat2, *volumes_pool(), from.text, *volumes_pool(), to.text, 0);
 }
 
 /* A doubt counts as lent. */
@@ -151,7 +150,8 @@ int64_t serve_blob_open(struct call *call)
         err = lend(call, volume, id, 0);
         if (err != -ENOENT)
             return err;
-        AUTO(fd) int sealed = request->length ? chain_open_blob(&volume->chain, id, &position) : err;
+        AUTO(fd)
+        int sealed = request->length ? chain_open_blob(&volume->chain, id, &position) : err;
         if (sealed >= 0 && !(request->flags & GOFER_WHOLE))
             return -EAGAIN;
         err = sealed == -ENOENT ? 0 : copy_up(call, volume, id, sealed);

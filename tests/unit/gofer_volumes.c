@@ -19,7 +19,8 @@ static void start(void)
     make_generation(NEW "/journal");
     make_file(STRANGER "/7");
     assert_ok(symlink(basename(OLD), NEW "/parent"));
-    START(GOFER_WRITE, "@", GOFER_HIDE, "@/pool", GOFER_VOLUME, "@/" OLD);
+    const char *volume = "@/" OLD;
+    START(GOFER_WRITE, "@", GOFER_HIDE, "@/pool", GOFER_VOLUME, volume);
 }
 
 static void seal(void)

@@ -2,8 +2,9 @@
  *
  * The upper layer has two parts. The index is the tree of nodes and their `names`, with the
  * attributes of whatever has changed. The store is another filesystem, a tmpfs or a volume (see
- * stored/), of which only unnamed inodes are used, through inode_ops and file_ops; they hold data, link targets and extended attributes.
- * So renaming a directory or linking a file touches the index alone.
+ * stored/), of which only unnamed inodes are used, through inode_ops and file_ops; they hold data,
+ * link targets and extended attributes. So renaming a directory or linking a file touches the index
+ * alone, except as detach.c says.
  *
  * 1. A name in a directory's `names` decides; any other is looked up in `lower`.
  * 2. A node that only mirrors its lower inode is found through `by_lower`, and lives as long as the
@@ -38,7 +39,7 @@ struct overlay_node {
     struct inode inode;
     struct inode *lower; /* NULL if the guest made it */
     struct inode *upper; /* NULL until needed; it has the extended attributes if it exists */
-    bool own_data;       /* `upper` has the data or the link target too; `names` has all the names */
+    bool own_data;       /* `upper` has the data or link target too, or `names` all names */
     bool own_attr;       /* `attr` no longer follows `lower` */
     bool changed;        /* otherwise than by a change of names */
     bool anchored, in_by_lower, pinned;
@@ -87,9 +88,8 @@ static inline bool node_is_shut_but_empty(const struct overlay_node *node, int e
 }
 
 /* overlay.c: the root of an overlay on a volume, which has no record yet. `lower` may be NULL. */
-MUST_CHECK struct overlay_node *overlay_new_stored(struct stored_volume *volume,
-                                                   struct filesystem *upper_fs,
-                                                   struct inode *lower);
+MUST_CHECK struct overlay_node *
+overlay_new_stored(struct stored_volume *volume, struct filesystem *upper_fs, struct inode *lower);
 
 /* node.c */
 

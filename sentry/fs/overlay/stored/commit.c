@@ -7,7 +7,7 @@
 #include "sentry/fs/overlay/stored/volume.h"
 
 #define COMMIT_DELAY_NS (500 * NS_PER_MS)
-#define COMMIT_AT_BYTES (4 * MIB)
+#define COMMIT_AT_BYTES MIB
 #define THROTTLE_AT_BYTES (32 * MIB)
 #define STALE_BYTES_MIN MIB
 #define JOURNALS_WANTED_MAX 32

@@ -1,5 +1,6 @@
 /* Turns a loaded layer back into overlay nodes, over the host tree as it is today. A file that took
- * its data from the host is left out if the host has lost it; a directory keeps the guest's part. */
+ * its data from the host is left out if the host has lost it; a directory keeps the guest's part.
+ */
 #include <string.h>
 
 #include "sentry/fs/overlay/stored/volume.h"
@@ -74,9 +75,9 @@ static int restore_node(struct overlay_node *node, struct layer_node *stored)
     if (!record)
         return -ENOMEM;
     const struct layer_attr *from = &stored->attr;
-    node->inode.attr = (struct inode_attr){from->ino,    from->mode,  from->nlink, from->uid,
-                                           from->gid,    from->rdev,  from->size,  from->blocks,
-                                           from->atime,  from->mtime, from->ctime};
+    node->inode.attr = (struct inode_attr){from->ino,   from->mode,  from->nlink, from->uid,
+                                           from->gid,   from->rdev,  from->size,  from->blocks,
+                                           from->atime, from->mtime, from->ctime};
     node->own_data =
         !node->lower || (!inode_is_directory(&node->inode) && (from->flags & LAYER_OWN_DATA));
     node->own_attr = node->own_data || (from->flags & LAYER_OWN_ATTR);

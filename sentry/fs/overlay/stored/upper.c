@@ -103,8 +103,8 @@ static int64_t write_blob(struct stored_record *record, struct file_io *io)
     if (err < 0)
         return err;
     struct guest_io allowed = *io->data;
-    guest_io_limit(&allowed, blob_allowance(host, &record->upper.attr, io->offset,
-                                            guest_io_left(&allowed)));
+    guest_io_limit(&allowed,
+                   blob_allowance(host, &record->upper.attr, io->offset, guest_io_left(&allowed)));
     int64_t count = guest_io_left(&allowed) ? guest_io_pwrite(&allowed, host->fd, io->offset)
                                             : disk_refuse(PAGE_BYTES);
     blob_end_change(record, host);
@@ -133,7 +133,8 @@ static int64_t write_locked(struct task *task, struct stored_record *record, str
     if (io->offset == INT64_MAX)
         return -EFBIG;
     guest_io_limit(io->data, (size_t)(INT64_MAX - io->offset));
-    bool fits = !record->is_blob && (uint64_t)io->offset + guest_io_left(io->data) <= LAYER_INLINE_MAX;
+    bool fits =
+        !record->is_blob && (uint64_t)io->offset + guest_io_left(io->data) <= LAYER_INLINE_MAX;
     int64_t count = fits ? write_inline(record, io) : write_blob(record, io);
     io->offset += MAX(count, 0);
     return count;
@@ -260,8 +261,8 @@ static int get_writer(struct stored_record *record, struct host_fd **out)
 static int upper_map(UNUSED struct task *task, struct file *file, struct file_mapping *mapping)
 {
     struct stored_record *record = record_of(file->inode);
-    int err = record->is_blob && !mapping->may_write ? blob_get_reader(record, true, &mapping->host)
-                                                     : 0;
+    int err =
+        record->is_blob && !mapping->may_write ? blob_get_reader(record, true, &mapping->host) : 0;
     if (err < 0 || mapping->host)
         return err;
     AUTO(host_fd) struct host_fd *writer = NULL;
@@ -314,7 +315,8 @@ static int upper_readlink(UNUSED struct task *task, struct inode *inode, struct 
     const struct stored_record *record = record_of(inode);
     size_t length = (size_t)inode->attr.size;
     AUTO(mem) char *copy = record->bytes ? NULL : mem_alloc(length);
-    if (!record->bytes && (!copy || journal_read(record->journal->fd, copy, length, record->offset)))
+    if (!record->bytes &&
+        (!copy || journal_read(record->journal->fd, copy, length, record->offset)))
         return copy ? -EIO : -ENOMEM;
     buffer_append(target, copy ? copy : record->bytes, length);
     return target->failed ? -ENOMEM : 0;
