@@ -157,7 +157,6 @@ void audit_log_start(const struct sandbox *sandbox)
     if (!begin_own("start"))
         return;
     json_word(&batch, "stockade", STOCKADE_VERSION);
-    json_number(&batch, "host_pid", getpid());
     if (sandbox->options->name)
         json_string(&batch, "name", sandbox->options->name);
     finish();
