@@ -101,8 +101,11 @@ static void keep_live_blocks(void)
 
 UNCHECKED static void reach_from(const uintptr_t *words, size_t count)
 {
+    uintptr_t lowest = (uintptr_t)blocks[0].start;
+    uintptr_t span =
+        (uintptr_t)blocks[block_count - 1].start + blocks[block_count - 1].size - lowest;
     for (const uintptr_t *word = words; word < words + count; word++) {
-        if (*word < (uintptr_t)blocks[0].start)
+        if (*word - lowest >= span)
             continue;
         size_t low = 0;
         for (size_t high = block_count; high - low > 1;) {
