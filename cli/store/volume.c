@@ -11,10 +11,19 @@
 #include "cli/store/pool.h"
 #include "cli/store/state.h"
 
-/* For a run that is ending, or whose processes have just been killed, to let go. */
-#define WRITER_PATIENCE_MS 1000
-#define LIVE_ATTEMPTS 30
+/* For a run that is ending to let go. Whoever wants to write a sandbox holds its other lock, so
+ * only the gofer of a supervisor that was killed can be in the way. */
+#define CACHE_PATIENCE_MS 1000
+#define SANDBOX_PATIENCE_MS 30000
+/* For a sandbox that is starting or stopping. */
+#define LIVE_RETRY_MS 20
+#define LIVE_ATTEMPTS 3000
 #define VOLUME_DRAFT "draft"
+
+static bool is_cache(const struct volume *volume)
+{
+    return strcmp(volume->kind, "cache") == 0;
+}
 
 void volume_fail(const struct volume *volume, const char *action, int error)
 {
@@ -22,7 +31,7 @@ void volume_fail(const struct volume *volume, const char *action, int error)
     if (error == -ENOSPC || error == -EDQUOT)
         advice = text_format("; make room in \"%s\"", state_path());
     else if (error == -EUCLEAN)
-        advice = strcmp(volume->kind, "cache") == 0
+        advice = is_cache(volume)
                      ? text_format("; `stockade caches --rm %s` removes it", volume->name)
                      : "; roll it back to a snapshot, or remove it";
     FAIL("cannot %s %s \"%s\": %s%s", action, volume->kind, volume->name, journal_error_text(error),
@@ -144,7 +153,8 @@ struct generation volume_find(const struct volume *volume, const char *tag)
 
 int volume_take_writer(const struct volume *volume)
 {
-    int lock = files_lock(path_in(volume->path, VOLUME_WRITER), LOCK_EX, WRITER_PATIENCE_MS);
+    int lock = files_lock(path_in(volume->path, VOLUME_WRITER), LOCK_EX,
+                          is_cache(volume) ? CACHE_PATIENCE_MS : SANDBOX_PATIENCE_MS);
     if (lock < 0 && lock != -EBUSY)
         volume_fail(volume, "open", lock);
     return lock;
@@ -224,7 +234,7 @@ struct generation volume_seal(const struct volume *volume)
             return sealed;
         if (err != -ENOTCONN || attempt == LIVE_ATTEMPTS)
             volume_fail(volume, "copy", err);
-        writer = volume_take_writer(volume);
+        writer = files_lock(path, LOCK_EX, LIVE_RETRY_MS);
     }
     return seal_stopped(volume);
 }

@@ -5,7 +5,7 @@ import struct
 import tarfile
 from pathlib import Path
 
-from harness import GID, UID, stockade
+from harness import GID, UID, staged, stockade
 from storing import LARGE, StorageTest
 
 MIB = 1 << 20
@@ -67,6 +67,18 @@ class Snapshots(StorageTest):
         self.ok("stop", "box")
         for source, word in (("box@one", "one"), ("box@two", "two"), ("box", "end")):
             self.assertEqual(self.look(HELD, source), f"{word}\n" * 3)
+
+    def test_sealing_works_on_a_host_without_namespaces(self):
+        without = (staged("tests/without"), "namespaces", "--", stockade())
+        started = self.native(*without, "start", "box")
+        if "Landlock" in started.stderr:
+            self.skipTest("the host has no Landlock")
+        self.succeed(started)
+        self.attach(f"exec 3>large; yes old | head -c {LARGE} >&3; echo ready; read")
+        self.ok("snapshot", "box", "old")
+        self.inside("echo new | dd of=large conv=notrunc")
+        self.assertEqual(self.look("head -1 large", "box@old"), "old\n")
+        self.assertEqual(self.look("head -1 large"), "new\n")
 
     def test_a_paused_sandbox_is_copied_and_stays_paused(self):
         self.boot()
