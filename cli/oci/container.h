@@ -19,7 +19,7 @@ struct container {
 };
 
 /* container.c: makes this process, a child of `create`, the supervisor. */
-_Noreturn void container_supervise(struct container *container);
+_Noreturn void container_supervise(struct container *created);
 
 /* lifecycle.c. Both take a locked record. */
 void container_start(struct record *record, const struct oci_config *config);

@@ -91,9 +91,9 @@ static int parse_signal(const char *text)
         if (sigabbrev_np(signal) && strcasecmp(name, sigabbrev_np(signal)) == 0)
             return signal;
     }
-    if (strcasecmp(name, "IO") == 0)
-        return SIGIO;
-    FAIL("unknown signal \"%s\"", text);
+    if (strcasecmp(name, "IO") != 0) /* libc knows it as POLL. */
+        FAIL("unknown signal \"%s\"", text);
+    return SIGIO;
 }
 
 int oci_kill(const char *const *words)

@@ -97,13 +97,14 @@ static int dispatch(const char *const *words)
         FAIL("no command given; see `stockade-oci --help`");
     if (strcmp(words[0], "help") == 0)
         oci_help();
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-        if (strcmp(words[0], commands[i].name) == 0)
-            return commands[i].run(words + 1);
-    }
     if (strcmp(words[0], "checkpoint") == 0 || strcmp(words[0], "restore") == 0)
         FAIL("`%s` is not supported", words[0]);
-    FAIL("unknown command \"%s\"; see `stockade-oci --help`", words[0]);
+    size_t i = 0;
+    while (strcmp(words[0], commands[i].name) != 0) {
+        if (++i == ARRAY_SIZE(commands))
+            FAIL("unknown command \"%s\"; see `stockade-oci --help`", words[0]);
+    }
+    return commands[i].run(words + 1);
 }
 
 int main(UNUSED int argc, char **argv)

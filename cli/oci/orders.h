@@ -4,7 +4,7 @@
 #include "cli/oci/container.h"
 
 /* In the supervisor. */
-void orders_serve(struct container *container);
+void orders_serve(struct container *created);
 /* For the first process, or its group. */
 void orders_signal(int signal, bool whole_group);
 

@@ -16,6 +16,7 @@
 #include "base/host.h"
 #include "cli/channel.h"
 #include "cli/commands.h"
+#include "cli/oci/field.h"
 #include "cli/oci/files.h"
 #include "cli/oci/messages.h"
 #include "cli/oci/tree.h"
@@ -125,9 +126,15 @@ static const char *const *environment_of(const struct oci_process *process, int 
     const char *home = json_object_get_string(json_object_object_get(by_name, "HOME"));
     if (!home || !*home)
         json_put_text(by_name, "HOME", tree_find_home(root, process->uid));
-    struct strings variables = {0};
-    json_object_object_foreach(by_name, name, value)
-        strings_add(&variables, text_format("%s=%s", name, json_object_get_string(value)));
+    const char *fault = NULL;
+    struct field map = {.json = by_name, .fault = &fault};
+    struct strings variables = field_keys(&map);
+    if (fault)
+        FAIL("process.env: %s", fault);
+    for (size_t i = 0; i < variables.count; i++) {
+        const char *name = variables.items[i];
+        variables.items[i] = text_format("%s=%s", name, field_text(&map, name));
+    }
     json_object_put(by_name);
     return variables.items;
 }

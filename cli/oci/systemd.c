@@ -34,6 +34,17 @@ static const char *find_scope(const char *unit)
     return NULL;
 }
 
+static void call(const char *method_and_arguments)
+{
+    struct strings words = text_split(
+        text_format("busctl %s -- call org.freedesktop.systemd1 /org/freedesktop/systemd1 %s",
+                    runtime.is_rootless ? "--user" : "--system", method_and_arguments),
+        ' ');
+    const char *failure = helper_run_tool(&words);
+    if (failure)
+        FAIL("cannot ask systemd for a scope: busctl: %s; or use the cgroupfs manager", failure);
+}
+
 const char *systemd_enter_scope(const char *name, pid_t pid)
 {
     struct strings parts = text_split(name, ':');
@@ -43,26 +54,21 @@ const char *systemd_enter_scope(const char *name, pid_t pid)
              name);
     const char *usual_slice = runtime.is_rootless ? "user.slice" : "system.slice";
     const char *unit = text_format("%s-%s.scope", parts.items[1], parts.items[2]);
-    struct strings words = text_split(
-        text_format(
-            "busctl %s -- call org.freedesktop.systemd1 /org/freedesktop/systemd1 "
-            "org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail 6 "
-            "Slice s %s PIDs au 1 %d Delegate b true DefaultDependencies b false "
-            "TasksMax t 18446744073709551615 CollectMode s inactive-or-failed 0",
-            runtime.is_rootless ? "--user" : "--system", unit,
-            *parts.items[0] ? parts.items[0] : usual_slice, pid),
-        ' ');
-    const char *failure = helper_run_tool(&words);
-    if (failure)
-        FAIL("cannot ask systemd for the scope %s: busctl: %s; or use the cgroupfs manager", unit,
-             failure);
+    call(text_format(
+        "org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail 6 "
+        "Slice s %s PIDs au 1 %d Delegate b true DefaultDependencies b false "
+        "TasksMax t 18446744073709551615 CollectMode s inactive-or-failed 0",
+        unit, *parts.items[0] ? parts.items[0] : usual_slice, pid));
 
-    /* The call only queues a job. */
-    for (int64_t end = host_monotonic_ns() + MOVE_NS_MAX; host_monotonic_ns() < end;) {
-        const char *path = find_scope(unit);
-        if (path)
-            return path;
+    /* That only queues a job. */
+    const char *path = NULL;
+    for (int64_t end = host_monotonic_ns() + MOVE_NS_MAX; !(path = find_scope(unit));) {
+        if (host_monotonic_ns() > end)
+            FAIL("systemd did not start the scope %s; see its journal", unit);
         usleep(MOVE_POLL_US);
     }
-    FAIL("systemd did not start the scope %s; see its journal", unit);
+    /* It moves us in one hierarchy after another, and answers once it is through with all. Else it
+     * could take us back out of the cgroup that has the limits. */
+    call("org.freedesktop.DBus.Peer Ping");
+    return path;
 }

@@ -167,7 +167,8 @@ class BasicCases(EngineHelpers):
         (self.directory / "file").write_text("shown\n")
         script = """
             cat /data/file; touch /new || echo root; touch /data/new || echo volume
-            echo small >/scratch/a && cat /scratch/a; head -c 2000000 /dev/zero >/scratch/b || echo full
+            echo small >/scratch/a && cat /scratch/a
+            head -c 2000000 /dev/zero >/scratch/b || echo full
         """
         result = self.container(
             script, read_only=True, tmpfs=("/scratch", "1m"), volume=(self.directory, "/data", "ro")

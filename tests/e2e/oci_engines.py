@@ -243,7 +243,7 @@ class Containerd(Engine):
         spec["linux"]["cgroupsPath"] = f"/k8s.io/{name}"
         if "user" in options:
             spec["process"]["user"] = dict(
-                zip(("uid", "gid"), map(int, options["user"].split(":")))
+                zip(("uid", "gid"), map(int, options["user"].split(":")), strict=True)
             )
         if "pids" in options:
             spec["linux"]["resources"]["pids"] = {"limit": options["pids"]}

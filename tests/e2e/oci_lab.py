@@ -230,7 +230,7 @@ def mount_points():
 
 @functools.cache
 def busybox_tree():
-    """A root tree with busybox, the users root and app (1000), and a file of app's. Do not change it."""
+    """A root tree with busybox, the users root and app (1000), and a file of app's. Read-only."""
     tree = SCRATCH / "busybox"
     for name in ("bin", "etc", "root", "tmp", "home/app"):
         (tree / name).mkdir(parents=True)

@@ -55,7 +55,8 @@ ROWS = {
     "signals": (
         WAITS,
         {},
-        f"{UP}; kill ID bogus; kill ID 0; kill ID HUP; kill ID sigusr1; await usr1; kill ID 15; wait",
+        f"{UP}; kill ID bogus; kill ID 0; kill ID HUP; kill ID sigusr1; await usr1; "
+        "kill ID 15; wait",
     ),
     "kill": (WAITS, {}, f"{UP}; kill ID SIGKILL; wait; delete ID"),
     "kill_all": ("sh -c 'echo ready; exec sleep 99'; exit $?", {}, f"{UP}; kill -a ID TERM; wait"),

@@ -352,7 +352,7 @@ class Cgroups(unittest.TestCase):
         scope = unified / "a.slice/a-b.slice/libpod-x.scope"
         stand_in = bundle.top / "busctl"
         stand_in.write_text(
-            f'#!/bin/sh\necho "$@" >{bundle.top}/asked\n'
+            f'#!/bin/sh\necho "$@" >>{bundle.top}/asked\n'
             f"mkdir -p {scope} && echo $PPID >{scope}/cgroup.procs\n"
         )
         stand_in.chmod(0o755)
