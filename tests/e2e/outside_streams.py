@@ -9,7 +9,16 @@ import threading
 
 from harness import TIMEOUT, descendants, wait_until
 
-PRELUDE = """
+FAILS = """
+def fails(code, call, *arguments):
+    try:
+        call(*arguments)
+    except OSError as error:
+        assert error.errno == code, error
+    else:
+        raise AssertionError("no error")
+"""
+PRELUDE = f"""
 import errno, fcntl, hashlib, os, select, socket, struct, sys, termios
 from socket import *
 
@@ -18,14 +27,7 @@ HOST = gethostbyname(NAME)
 def dial():
     return create_connection((HOST, PORT))
 
-def fails(code, call, *arguments):
-    try:
-        call(*arguments)
-    except OSError as error:
-        assert error.errno == code, error
-    else:
-        raise AssertionError("no error")
-
+{FAILS}
 def await_event(sock, events):
     poller = select.poll()
     poller.register(sock, events)

@@ -12,21 +12,15 @@ from pathlib import Path
 import namespace
 from harness import TIMEOUT, descendants, needs
 from oci_lab import Bundle, enter, only_stockade, run, succeed, wait_for
+from outside_streams import FAILS
 
 NEAR, FAR = "44.77.0.10", "44.77.0.11"
 
-PRELUDE = """
+PRELUDE = f"""
 import errno, sys
 from socket import *
 
-def fails(code, call, *arguments):
-    try:
-        call(*arguments)
-    except OSError as error:
-        assert error.errno == code, error
-    else:
-        raise AssertionError("no error")
-
+{FAILS}
 def say(*words):
     sys.stdout.write(" ".join(map(str, words)) + "\\n")
     sys.stdout.flush()
