@@ -1,5 +1,6 @@
-/* The list of chores. If they have to be run by the timer, the guest is one that computes after it
- * has asked for work, and deferring only delays it. So then nothing is deferred for a while. */
+/* The list of chores. If the timer has to run two batches in a row, the guest is one that computes
+ * after it has asked for work, and deferring only delays it. So then nothing is deferred for a
+ * while. One late batch may only mean that the host ran something else. */
 #include "base/chore.h"
 
 #include "base/host.h"
@@ -14,11 +15,14 @@ static void run_late(struct timer *timer);
 static struct list chores = LIST_INITIALIZER(chores);
 static struct timer late = {.fire = run_late};
 static int64_t batch_start_ns, paused_until_ns;
+static bool last_was_late;
 
 static void run_late(UNUSED struct timer *timer)
 {
-    paused_until_ns = host_monotonic_ns() + PAUSE_NS;
+    if (last_was_late)
+        paused_until_ns = host_monotonic_ns() + PAUSE_NS;
     chores_run();
+    last_was_late = true;
 }
 
 bool chore_defer(struct chore *chore, int64_t now_ns)
@@ -51,6 +55,7 @@ void chore_cancel(struct chore *chore)
 void chores_run(void)
 {
     for (struct chore *chore; (chore = list_first(&chores, struct chore, link));) {
+        last_was_late = false;
         chore_cancel(chore);
         chore->run(chore);
     }
