@@ -19,7 +19,7 @@ add_custom_target(manuals ALL DEPENDS share.stamp)
 install(DIRECTORY ${share}/ DESTINATION share)
 install(FILES ../docs/policy.schema.json DESTINATION share/stockade)
 install(FILES ../README.md ../SECURITY.md ../LICENSE DESTINATION share/doc/stockade)
-install(DIRECTORY ../docs DESTINATION share/doc/stockade)
+install(DIRECTORY ../docs ../deploy DESTINATION share/doc/stockade)
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_SOURCE_GENERATOR "")

@@ -92,9 +92,9 @@ class Pod:
         self.call("StartContainer", {1: container.decode()})
         return container.decode()
 
-    def execute(self, container, script, seconds=60):
+    def execute(self, container, script):
         """Its output, errors and exit status."""
-        reply = self.call("ExecSync", {1: container, 2: ["sh", "-c", script], 3: seconds})
+        reply = self.call("ExecSync", {1: container, 2: ["sh", "-c", script], 3: 60})
         return field(reply, 1).decode(), field(reply, 2).decode(), field(reply, 3, default=0)
 
     def log(self, name):

@@ -26,6 +26,7 @@ from namespace import MS_BIND, MS_REC, check, libc
 
 CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC = 0x2000000, 0x4000000, 0x8000000
 CLONE_NEWPID = 0x20000000
+MS_MOVE, MS_SHARED, MNT_DETACH = 0x2000, 0x100000, 2
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 CGROUPS = Path("/sys/fs/cgroup")
 PRIVATE = ("/run", "/var/lib", "/var/tmp", "/var/cache", "/var/log", "/dev/shm")
@@ -94,15 +95,18 @@ def enter_cgroups(groups):
     for group in groups.values():
         (group / ("tasks" if (group / "tasks").exists() else "cgroup.procs")).write_text("0")
     check(libc.unshare(CLONE_NEWCGROUP), "unshare")
-    places = {point: os.open(group, os.O_PATH) for point, group in groups.items()}
     links = {link: link.readlink() for link in CGROUPS.iterdir() if link.is_symlink()}
+    places = {point: Path("/run/cgroups", str(index)) for index, point in enumerate(groups)}
+    for point, place in places.items():
+        place.mkdir(parents=True)
+        namespace.mount(groups[point], str(place), MS_BIND)
+    check(libc.umount2(b"/sys", MNT_DETACH), "unmount /sys")
     mount("sysfs", "/sys")
     if CGROUPS not in places:
         mount("tmpfs", CGROUPS, "mode=755")
     for point, place in places.items():
         point.mkdir(exist_ok=True)
-        namespace.mount(f"/proc/self/fd/{place}", str(point), MS_BIND)
-        os.close(place)
+        namespace.mount(place, str(point), MS_MOVE)
     for link, target in links.items():
         link.symlink_to(target)
     if CGROUPS in places:  # In v2, only a group without members can hand controllers down.
@@ -139,7 +143,7 @@ def be_init(groups):
         namespace.enter()
         make_files_private()
         enter_cgroups(groups)
-        namespace.mount("none", "/", MS_REC | 0x100000)  # shared, but no longer with the host
+        namespace.mount("none", "/", MS_REC | MS_SHARED)  # but no longer with the host
         tests = os.fork()
         if tests == 0:
             return

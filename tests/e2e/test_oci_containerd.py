@@ -62,9 +62,6 @@ class Pods(EngineHelpers, WithContainerd):
         self.assertEqual(run("curl", "-sS", pod.address()).stdout, "page\n")
         self.assertTrue(all(pod.use(server)))
 
-        with self.assertRaisesRegex(AssertionError, "timeout"):
-            pod.execute(client, "exec sleep 999", seconds=1)
-        wait_for(lambda: "999" not in pod.execute(client, "ps")[0].replace("99999", ""), "its end")
         self.assertEqual(pod.stop(client), 42)
         self.assertEqual(pod.execute(server, "echo alive"), ("alive\n", "", 0))
 

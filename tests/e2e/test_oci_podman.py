@@ -77,6 +77,14 @@ class OnBusybox(BasicCases, CgroupCases, PodmanCases, unittest.TestCase):
         self.engine.load(archive_with("python3"))
         self.run_python(image_name("python3"))
 
+    @needs_bridge
+    def test_a_user_namespace_with_a_network_that_is_set_up_late(self):
+        script = "id -u; stat -c %u /home/app/private; touch /data/file; ip -o -4 addr show eth0"
+        flags = ("--rm", "--uidmap=0:100000:5000", "--ip=10.99.0.70", f"-v={self.directory}:/data")
+        output = self.engine.do("run", *flags, self.image, "sh", "-ec", script)
+        self.assertRegex(output, r"\A0\n1000\n.*inet 10\.99\.0\.70/24")
+        self.assertEqual((self.directory / "file").stat().st_uid, 100000)
+
     @needs("nginx")
     @needs_bridge
     def test_nginx_serves_another_container(self):

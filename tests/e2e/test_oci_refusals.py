@@ -94,7 +94,9 @@ class Refusals(unittest.TestCase):
 
     def everything(self):
         files = set(self.bundle.top.rglob("*")) - {self.bundle.log, self.bundle.states}
-        return files, cgroup_directories(), mount_points(), set(live_processes())
+        # A sandbox keeps a spare stub ready, and makes it in its own time.
+        processes = {pid for pid, name in live_processes().items() if name != "stockade-stub"}
+        return files, cgroup_directories(), mount_points(), processes
 
     def assert_refused(self, action, text, status=1):
         before = self.everything()

@@ -33,6 +33,11 @@ def waiting(test):
     return Bundle(test, "sh", "-c", WAITS)
 
 
+def idle(test):
+    """One that needs no further process or memory."""
+    return Bundle(test, "sh", "-c", "echo ready; exec sleep 999")
+
+
 def ready(bundle, *flags, **settings):
     bundle.start(*flags, **settings).await_output("ready")
     return bundle
@@ -300,7 +305,7 @@ class Cgroups(unittest.TestCase):
         ]
 
     def test_limits_are_set_updated_and_reported(self):
-        bundle, groups = waiting(self), cgroup_directories()
+        bundle, groups = idle(self), cgroup_directories()
         bundle.config["linux"].update(
             cgroupsPath="/limited",
             resources={
@@ -330,7 +335,7 @@ class Cgroups(unittest.TestCase):
         self.assertEqual(cgroup_directories(), groups)
 
     def test_events_tell_of_an_oom_kill_that_the_container_survives(self):
-        bundle = waiting(self)
+        bundle = idle(self)
         bundle.config["linux"]["resources"] = {"memory": {"limit": 64 * MIB, "swap": 64 * MIB}}
         log = ready(bundle).top / "events"
         with log.open("w") as output:
