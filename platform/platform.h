@@ -8,6 +8,8 @@
  *    they fail with -ESRCH. */
 #pragma once
 
+#include <sys/syscall.h>
+
 #include "abi/signal.h"
 #include "abi/x86_64/regs.h"
 #include "base/macros.h"
@@ -117,6 +119,10 @@ struct platform_shortcuts {
     bool padding;
     uint32_t pid, tid, uid, euid, gid, egid;
 };
+#define PLATFORM_ANSWERED_CALLS                                                                    \
+    SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_readlink,        \
+        SYS_futex, SYS_read, SYS_pread64, SYS_lseek, SYS_ioctl, SYS_close, SYS_stat, SYS_lstat,    \
+        SYS_fstat, SYS_newfstatat, SYS_statx
 void platform_set_shortcuts(struct platform_thread *thread,
                             const struct platform_shortcuts *shortcuts);
 

@@ -163,7 +163,9 @@ static uint32_t distance(const struct linux_bpf_insn *insn, uint32_t a, uint32_t
     }
 }
 
-uint32_t bpf_run(const struct linux_bpf_insn *program, const struct linux_seccomp_data *data)
+/* A load from `known_bytes` on ends it with the verdict 0. */
+static uint32_t run(const struct linux_bpf_insn *program, const struct linux_seccomp_data *data,
+                    size_t known_bytes)
 {
     uint32_t a = 0, x = 0, scratch[LINUX_BPF_MEMWORDS] = {0};
     for (const struct linux_bpf_insn *insn = program;; insn++) {
@@ -171,6 +173,8 @@ uint32_t bpf_run(const struct linux_bpf_insn *program, const struct linux_seccom
         uint32_t operand = insn->code & LINUX_BPF_X ? x : insn->k;
         switch (insn->code & LINUX_BPF_CLASS_MASK) {
         case LINUX_BPF_LD:
+            if (operation == LINUX_BPF_ABS && insn->k >= known_bytes)
+                return 0;
             a = load(insn, data, scratch);
             break;
         case LINUX_BPF_LDX:
@@ -200,4 +204,15 @@ uint32_t bpf_run(const struct linux_bpf_insn *program, const struct linux_seccom
             return operation == LINUX_BPF_A ? a : insn->k;
         }
     }
+}
+
+uint32_t bpf_run(const struct linux_bpf_insn *program, const struct linux_seccomp_data *data)
+{
+    return run(program, data, sizeof(*data));
+}
+
+bool bpf_always_allows(const struct linux_bpf_insn *program, const struct linux_seccomp_data *data)
+{
+    return run(program, data, offsetof(struct linux_seccomp_data, instruction_pointer)) ==
+           LINUX_SECCOMP_RET_ALLOW;
 }

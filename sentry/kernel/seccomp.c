@@ -41,6 +41,17 @@ void seccomp_inherit(struct task *child, const struct task *parent)
     child->seccomp = parent->seccomp;
 }
 
+static bool allows_answered_calls(const struct linux_bpf_insn *program)
+{
+    static const int32_t numbers[] = {PLATFORM_ANSWERED_CALLS};
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+        struct linux_seccomp_data data = {.number = numbers[i], .arch = CPU_AUDIT_ARCH};
+        if (!bpf_always_allows(program, &data))
+            return false;
+    }
+    return true;
+}
+
 int seccomp_start(struct task *task)
 {
     const struct seccomp_program *program = &sandbox_config()->seccomp;
@@ -53,8 +64,11 @@ int seccomp_start(struct task *task)
         return -ENOMEM;
     *filter = (struct seccomp_filter){.refs = 1, .chain_insns = program->length};
     memcpy(filter->program, program->steps, bytes);
-    task->seccomp = (struct task_seccomp){
-        .mode = LINUX_SECCOMP_MODE_FILTER, .filter_count = 1, .filter = filter};
+    task->seccomp =
+        (struct task_seccomp){.mode = LINUX_SECCOMP_MODE_FILTER,
+                              .filter_count = 1,
+                              .filter = filter,
+                              .lets_stub_answer = allows_answered_calls(filter->program)};
     return 0;
 }
 
@@ -123,6 +137,7 @@ static int64_t add_filter(struct task *task, uint32_t flags, guest_addr addr)
     task->seccomp.mode = LINUX_SECCOMP_MODE_FILTER;
     task->seccomp.filter = TAKE(filter);
     task->seccomp.filter_count++;
+    task->seccomp.lets_stub_answer = false;
     if (!for_all)
         return 0;
     list_for_each (other, &task->process->tasks, struct task, process_link) {

@@ -8,6 +8,7 @@ struct seccomp_filter;
 struct task_seccomp {
     int mode; /* as PR_GET_SECCOMP and /proc give it */
     unsigned filter_count;
+    bool lets_stub_answer; /* it has only the sandbox's filter, which allows all such calls */
     struct seccomp_filter *filter; /* the newest, or NULL */
 };
 

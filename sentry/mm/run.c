@@ -31,7 +31,9 @@ static void offer_shortcuts(const struct task *task)
 {
     struct platform_shortcuts shortcuts = {
         .has_sites = patches_active(task->mm),
-        .may_answer = !task->trace.tracer && !task->seccomp.mode && !sandbox_config()->strace,
+        .may_answer = !task->trace.tracer &&
+                      (!task->seccomp.mode || task->seccomp.lets_stub_answer) &&
+                      !sandbox_config()->strace,
         .may_answer_wakes = !task->mm->patching_off,
         .pid = (uint32_t)task->process->pid,
         .tid = (uint32_t)task->tid,
