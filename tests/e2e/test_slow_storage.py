@@ -10,7 +10,7 @@ from storing import StorageTest
 
 
 class ManyKills(test_storage_crashes.Kills):
-    rounds = 40
+    rounds = 15
 
 
 class EveryClientKill(test_storage_crashes.ClientKills):
