@@ -31,9 +31,11 @@ static void undo(void)
         kill(supervisor, SIGKILL);
         waitpid(supervisor, NULL, 0);
     }
-    /* The supervisor has recorded its cgroup. */
-    record_lock(&container.record);
-    container_destroy(&container.record, &container.config);
+    /* The supervisor has recorded its cgroup, and a `delete` may have come first. */
+    struct stat status;
+    if (record_lock(&container.record) ||
+        (fstat(container.record.directory, &status) == 0 && status.st_nlink))
+        container_destroy(&container.record, &container.config);
 }
 
 static const char *real_directory(const char *what, const char *path)

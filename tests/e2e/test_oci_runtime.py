@@ -13,7 +13,6 @@ from harness import GID, UID, descendants, needs
 from oci_engine_cases import MIB, WAITS
 from oci_lab import (
     CGROUPS,
-    PATIENCE,
     Bundle,
     cgroup_directories,
     enter,
@@ -341,8 +340,8 @@ class Cgroups(unittest.TestCase):
         with log.open("w") as output:
             command = bundle.command("events", "--interval", "50ms", bundle.id)
             events = subprocess.Popen(command, stdout=output)
-        self.addCleanup(events.wait, PATIENCE)
-        self.addCleanup(bundle.call, "kill", bundle.id, "KILL")
+        self.addCleanup(events.wait)
+        self.addCleanup(events.kill)
         wait_for(lambda: '"stats"' in log.read_text(), "statistics")
         hog = ("sh", "-c", "x=x; for i in $(seq 29); do x=$x$x; done")
         self.assertEqual(bundle.call("exec", bundle.id, *hog).returncode, 137)
