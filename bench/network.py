@@ -21,6 +21,7 @@ from measure import NATIVE, Setting
 LOOPBACK = "127.0.0.1"
 NAME, ADDRESS = "bench.test", "44.77.0.10"  # public to Stockade, and on our own loopback device
 DOWNLOAD_BYTES = 1 << 30
+KEPT_FILE = "/dev/shm/download"  # on a tmpfs of our own, and inside on the sandbox's
 LOAD_SECONDS = 3
 CONNECTIONS = 10_000
 DESCRIPTORS = 3 * CONNECTIONS  # with fewer than two for each, egress detaches idle ones
@@ -108,9 +109,11 @@ def find(program: str) -> str:
     raise BenchError(f"the network mode needs {program}; install it")
 
 
-def download(prefix: list[str], name: str) -> float:
-    with nginx([]) as port:
-        curl = [find("curl"), "-qfsS", "-o", os.devnull, "-w", "%{size_download} %{speed_download}"]
+def download(prefix: list[str], name: str, keep: bool = False) -> float:
+    with nginx([]) as port, ExitStack() as stack:
+        stack.callback(Path(KEPT_FILE).unlink, missing_ok=True)
+        target = KEPT_FILE if keep else os.devnull
+        curl = [find("curl"), "-qfsS", "-o", target, "-w", "%{size_download} %{speed_download}"]
         command = [*with_options(prefix, "--allow", name), *curl, f"{name}:{port}/bulk"]
         size, speed = output_of(command).split()
     if int(size) != DOWNLOAD_BYTES:
@@ -142,6 +145,7 @@ def hold(server: list[str], client: list[str], name: str) -> float:
 JOBS: dict[str, Callable[[list[str]], float]] = {
     "download by name, MiB/s": lambda prefix: download(prefix, NAME),
     "download by address, MiB/s": lambda prefix: download(prefix, ADDRESS),
+    "download by name to a tmpfs, MiB/s": lambda prefix: download(prefix, NAME, keep=True),
     "nginx under wrk, requests/s": load,
     f"{CONNECTIONS:,} held, out by name, opened/s": lambda prefix: hold([], prefix, NAME),
     f"{CONNECTIONS:,} held, out by address, opened/s": lambda prefix: hold([], prefix, ADDRESS),
