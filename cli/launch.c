@@ -10,6 +10,7 @@
 #include "cli/audit/audit.h"
 #include "cli/channel.h"
 #include "cli/egress.h"
+#include "cli/own_limits.h"
 #include "cli/pack.h"
 #include "cli/sandbox.h"
 #include "cli/spawn.h"
@@ -198,6 +199,7 @@ struct sandbox *sandbox_launch(const struct options *options,
 {
     sandbox.options = options;
     sandbox.start_ns = host_monotonic_ns();
+    own_limits_require();
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || atexit(destroy_at_exit) != 0)
         FAIL("cannot prepare to clean up after the sandbox: %s", error_text(errno));
     PLUGINS_CALL(prepare, &sandbox);

@@ -93,8 +93,10 @@ void jail_enter(const struct settings *settings)
         jail_need(confine_drop_privileges(), "drop its privileges");
     AUTO(fd) int hosts = (int)host_call(SYS_openat, AT_FDCWD, HOSTS_FILE, O_PATH);
     struct confine_grant grant = {hosts, CONFINE_READ};
-    if (!has_own_root || confine_landlock_abi() > 0)
+    if (confine_landlock_abi() > 0)
         jail_need(confine_landlock_with_tcp(&grant, hosts >= 0), "enter its Landlock domain");
+    else if (!has_own_root)
+        jail_need(-ENOSYS, "be confined by either user namespaces or Landlock");
     unsigned when = settings->resolver_file ? WHEN_CONTAINER : 0;
     jail_need(confine_install_filter(&egress_host_filters[when], 0),
               "install its system call filter");

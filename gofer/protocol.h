@@ -4,8 +4,8 @@
  * The gofer hands out no handles. Each request names its file by a tree and a path, which is
  * resolved and judged afresh, so a directory that has moved carries no rights with it. A path is
  * relative to its tree's root, which is "", and has no empty, "." or ".." component. Symbolic links
- * are never followed. A file in a writable tree that has lost its name is named by a descriptor
- * for it, sent with the request in place of `path`. */
+ * are never followed. A file in a writable tree that no path reaches any longer is named by a
+ * descriptor for it, sent with the request in place of `path`. */
 #pragma once
 
 #include "abi/time.h"

@@ -82,6 +82,9 @@ struct platform_event {
 
 /* A thread in a new, empty space, with zeroed registers and a fresh FPU state. Blocks. */
 MUST_CHECK int platform_spawn(struct platform_thread **out);
+/* Returns once guests can be spawned; ends the sentry if the host keeps them from working. Blocks.
+ */
+void platform_await_start(void);
 /* A hint: has one made in the background. */
 void platform_expect_spawn(void);
 /* A thread with `parent`'s registers and FPU state, in the same space or in a copy-on-write copy

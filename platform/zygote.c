@@ -178,6 +178,13 @@ static void warm_up(UNUSED void *owner)
     warming = false;
 }
 
+void platform_await_start(void)
+{
+    MUTEX_GUARD(&zygote_lock);
+    if (!zygote_ready)
+        await_zygote();
+}
+
 void platform_expect_spawn(void)
 {
     if (!warm && !warming)

@@ -42,7 +42,7 @@ enum control_kind {
     CONTROL_LIMITS,
     CONTROL_STORE, /* write the stored files, and seal them if `value`; words[0] comes back */
     /* To the supervisor: */
-    CONTROL_READY,    /* the tree is built */
+    CONTROL_READY,    /* the tree is built, and the platform works */
     CONTROL_LOADED,   /* its program is loaded, in process `value` */
     CONTROL_FAILED,   /* it could not start: `step` gave the errno `value` */
     CONTROL_STOPPED,  /* its first process has stopped */

@@ -30,6 +30,17 @@ TEST(deleted_file_stays_usable)
     assert_ok(close(fd));
 }
 
+TEST(open_file_stays_usable_in_a_directory_that_may_not_be_searched)
+{
+    assert_ok(mkdir("dir", 0755));
+    int fd = open_with("dir/a", "text");
+    assert_ok(chmod("dir", 0));
+    assert_ok(fchmod(fd, 0600));
+    assert_ok(futimens(fd, (struct timespec[]){{1, 0}, {2, 0}}));
+    assert_int_equal(status_of_fd(fd).st_mtime, 2);
+    assert_ok(chmod("dir", 0755) | close(fd));
+}
+
 TEST(renamed_directory_takes_its_users_along)
 {
     assert_ok(mkdir("staging", 0755) | mkdir("staging/sub", 0755) | mkdir("final", 0755));
@@ -133,6 +144,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(deleted_file_stays_usable),
+        SCRATCH_TEST(open_file_stays_usable_in_a_directory_that_may_not_be_searched),
         SCRATCH_TEST(renamed_directory_takes_its_users_along),
         SCRATCH_TEST(removed_directory_is_empty_and_stays_so),
         SCRATCH_TEST(listing_while_deleting_gives_each_entry_once),

@@ -41,6 +41,15 @@ static void close_both(int first, int second)
     assert_ok(close(second));
 }
 
+TEST(a_descriptor_for_writing_locks_a_file_whose_mode_forbids_writing)
+{
+    int fd = open("file", O_RDWR | O_CREAT, 0400);
+    int other = open_file(O_RDONLY);
+    assert_ok(lock(fd, F_SETLK, F_WRLCK, 0, 5));
+    assert_held(other, F_WRLCK, 0, 5);
+    close_both(fd, other);
+}
+
 TEST(flock_is_shared_or_exclusive_between_open_files)
 {
     int first = open_file(O_RDONLY);
@@ -231,6 +240,7 @@ TEST(an_open_signals_the_lease_holder_and_waits)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_descriptor_for_writing_locks_a_file_whose_mode_forbids_writing),
         SCRATCH_TEST(flock_is_shared_or_exclusive_between_open_files),
         SCRATCH_TEST(flock_lasts_until_the_last_descriptor_is_closed),
         SCRATCH_TEST(ranges_split_and_merge),

@@ -81,6 +81,7 @@ TEST(file_mappings_follow_their_file)
     assert_int_equal(shared[PAGE], 'b');
     assert_int_equal(touch_signal(shared + 2 * PAGE, false), SIGBUS);
     assert_fails(pread(fd, shared + 2 * PAGE, 1, 0), EFAULT);
+    assert_fails(pread(fd, map_pages(3, READ_WRITE, MAP_PRIVATE, fd) + 2 * PAGE, 1, 0), EFAULT);
 }
 
 TEST(a_read_only_descriptor_never_gives_a_writable_shared_mapping)
@@ -91,6 +92,8 @@ TEST(a_read_only_descriptor_never_gives_a_writable_shared_mapping)
     assert_fails(mmap(NULL, PAGE, READ_WRITE, MAP_SHARED, fd, 0), EACCES);
     assert_fails(mprotect(map_pages(1, PROT_READ, MAP_SHARED, fd), PAGE, READ_WRITE), EACCES);
     assert_ok(mprotect(map_pages(1, PROT_READ, MAP_PRIVATE, fd), PAGE, READ_WRITE));
+    char *taken = map_pages(1, PROT_NONE, ANONYMOUS, -1);
+    assert_fails(mmap(taken, PAGE, READ_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE, fd, 0), EEXIST);
 }
 
 TEST(mprotect_binds_the_program_and_its_calls)

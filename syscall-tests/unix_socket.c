@@ -202,6 +202,26 @@ TEST(datagrams_name_their_sender_and_respect_connections)
     close_all(client, stranger);
 }
 
+TEST(datagrams_are_dropped_along_with_the_peer_that_sent_them)
+{
+    int ends[2];
+    char byte;
+    assert_ok(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+    assert_writes(ends[1], "x");
+    assert_ok(connect(ends[0], &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(sa_family_t)));
+    assert_fails(read(ends[0], &byte, 1), EAGAIN);
+    assert_fails(read(ends[1], &byte, 1), ECONNRESET);
+    close_all(ends[0], ends[1]);
+
+    assert_ok(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, ends));
+    assert_writes(ends[1], "x");
+    close_all(ends[1]);
+    assert_int_equal(recv(ends[0], &byte, 1, MSG_PEEK), 1);
+    assert_fails(write(ends[0], "x", 1), ECONNREFUSED);
+    assert_fails(read(ends[0], &byte, 1), EAGAIN);
+    close_all(ends[0]);
+}
+
 TEST(shutdown_releases_a_sender_that_waits_for_room)
 {
     int ends[2];
@@ -228,6 +248,7 @@ int main(void)
         cmocka_unit_test(close_with_unread_data_resets_the_peer),
         cmocka_unit_test(messages_keep_their_bounds),
         cmocka_unit_test(datagrams_name_their_sender_and_respect_connections),
+        cmocka_unit_test(datagrams_are_dropped_along_with_the_peer_that_sent_them),
         cmocka_unit_test(shutdown_releases_a_sender_that_waits_for_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

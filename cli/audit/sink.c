@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "cli/own_limits.h"
 #include "cli/policy/plan.h"
 
 #define SINK_MODE 0600
@@ -82,6 +83,7 @@ static int open_named(const char *name, const char *flag, bool replaces)
 
 int sink_open(const char *name, const char *flag, bool replaces)
 {
+    own_limits_require();
     int given = named_descriptor(name);
     AUTO(fd) int opened = given < 0 ? open_named(name, flag, replaces) : -1;
     int fd = given < 0 ? opened : given;

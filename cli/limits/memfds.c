@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/host.h"
@@ -96,10 +95,6 @@ void memfds_start_counting(const struct sandbox *sandbox)
     if (err < 0 && err != -EPIPE && err != -ECONNRESET)
         FAIL("cannot configure the gofer: %s", error_text(err));
     source_add(&from_gofer);
-
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
 bool memfds_are_counted(void)

@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #define ACCEPT_RETRY_NS (100 * NS_PER_MS)
@@ -107,14 +106,6 @@ static void accept_client(struct source *source, UNUSED short revents)
     source_add(&client->source);
 }
 
-/* Only now, since the policy gives the guest the limits that we were started with. */
-static void make_room_for_clients(UNUSED struct sandbox *sandbox)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-}
-
 static void stop_listening(UNUSED struct sandbox *sandbox)
 {
     source_close(&listening);
@@ -122,8 +113,7 @@ static void stop_listening(UNUSED struct sandbox *sandbox)
 
 void server_start(int listener, bool checks_peer)
 {
-    static const struct plugin plugin = {.launched = make_room_for_clients,
-                                         .ending = stop_listening};
+    static const struct plugin plugin = {.ending = stop_listening};
     hears_only_us = checks_peer;
     listening = (struct source){.fd = listener, .events = POLLIN, .ready = accept_client};
     source_add(&listening);

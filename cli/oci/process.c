@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <termios.h>
@@ -20,6 +19,7 @@
 #include "cli/oci/files.h"
 #include "cli/oci/messages.h"
 #include "cli/oci/tree.h"
+#include "cli/own_limits.h"
 #include "cli/units.h"
 
 #define CHILD_MESSAGE_BYTES 2048
@@ -156,11 +156,9 @@ struct command_config process_command(const struct oci_process *process, int roo
         .leads_session = true,
     };
     for (int resource = 0; resource < LINUX_RLIM_NLIMITS; resource++) {
-        struct rlimit own = {RLIM_INFINITY, RLIM_INFINITY};
-        getrlimit(resource, &own);
         config.rlimits[resource] = process->given_rlimits >> resource & 1
                                        ? process->rlimits[resource]
-                                       : (struct linux_rlimit){own.rlim_cur, own.rlim_max};
+                                       : own_limit_at_start(resource);
     }
     return config;
 }

@@ -1,10 +1,10 @@
 /* Lays the user's options over the default policy, and words the result for sentry and gofer. */
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/limits/limits.h"
+#include "cli/own_limits.h"
 #include "cli/policy/plan.h"
 #include "gofer/policy.h"
 
@@ -140,11 +140,8 @@ static void set_limits(const struct options *options, struct sandbox_config *san
 {
     limits_configure(options, sandbox);
 
-    for (int resource = 0; resource < LINUX_RLIM_NLIMITS; resource++) {
-        struct rlimit own = {RLIM_INFINITY, RLIM_INFINITY};
-        getrlimit(resource, &own);
-        sandbox->rlimits[resource] = (struct linux_rlimit){own.rlim_cur, own.rlim_max};
-    }
+    for (int resource = 0; resource < LINUX_RLIM_NLIMITS; resource++)
+        sandbox->rlimits[resource] = own_limit_at_start(resource);
     for (size_t i = 0; i < options->limit_count; i++)
         sandbox->rlimits[options->limits[i].resource] = options->limits[i].value;
 }

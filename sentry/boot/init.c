@@ -103,6 +103,7 @@ static void live(void *owner)
         _exit(EXIT_STOCKADE_FAILED);
     tree = TAKE(task->fs);
     waitq_wake_all(&changes, WAIT_ALL_EVENTS);
+    platform_await_start();
     control_tell(&(struct control_message){.kind = CONTROL_READY});
     while (!finishes)
         IGNORE(waitq_wait_killable(&changes, task));

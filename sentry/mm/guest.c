@@ -32,6 +32,9 @@ static void *stage(struct task *task, uint64_t addr, size_t length)
     if (!vma || !(vma->prot & LINUX_PROT_WRITE) || vma->flags & VMA_SHARED ||
         length > vma->end - addr)
         return NULL;
+    uint64_t file_end = vma->offset + (addr - vma->start) + length;
+    if (vma->file && file_end > ALIGN_UP((uint64_t)vma->file->inode->attr.size, PAGE_BYTES))
+        return NULL;
     return platform_stage(task->thread, addr, length);
 }
 

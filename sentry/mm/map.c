@@ -216,8 +216,10 @@ int64_t mm_map(struct task *task, guest_addr addr, uint64_t length, uint32_t pro
     int err = translate_flags(task, &vma, flags);
     if (err == 0)
         err = open_backing(task, &vma, flags, &made, &host);
-    if (err < 0)
-        return err;
+    if (err < 0) { /* On Linux, an error about the place wins. */
+        int64_t place = choose_start(mm, &vma, addr.raw, flags);
+        return place < 0 ? place : err;
+    }
 
     MUTEX_GUARD(&mm->lock);
     if (flags & (LINUX_MAP_FIXED | LINUX_MAP_FIXED_NOREPLACE))

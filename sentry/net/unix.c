@@ -5,6 +5,7 @@
 
 #include "sentry/kernel/task.h"
 #include "sentry/net/host_stream.h"
+#include "sentry/net/message.h"
 #include "sentry/net/net.h"
 
 static void set_peer(struct socket *socket, struct socket *peer)
@@ -46,6 +47,23 @@ static void wake_senders(struct socket *socket)
         waitq_wake_all(&follower->socket.queue, LINUX_POLL_WRITABLE);
 }
 
+void unix_change_peer(struct socket *socket, struct socket *peer)
+{
+    struct socket *old = socket->peer;
+    bool drops =
+        socket->state == SOCKET_CONNECTED && (!old || old != peer) && socket->message_count;
+    socket->state = SOCKET_IDLE;
+    set_peer(socket, peer);
+    if (drops && old && old->peer == socket) {
+        old->error = -ECONNRESET;
+        socket_announce(old);
+    }
+    if (drops)
+        messages_purge(socket);
+    waitq_wake_all(&socket->queue, LINUX_POLL_WRITABLE);
+    wake_senders(socket);
+}
+
 static int connect_datagram(struct socket *socket, struct socket_call *call)
 {
     struct socket *peer = NULL;
@@ -60,10 +78,7 @@ static int connect_datagram(struct socket *socket, struct socket_call *call)
         if (peer->peer && peer->peer != socket)
             return -EPERM;
     }
-    socket->state = SOCKET_IDLE;
-    set_peer(socket, peer);
-    waitq_wake_all(&socket->queue, LINUX_POLL_WRITABLE);
-    wake_senders(socket);
+    unix_change_peer(socket, peer);
     return 0;
 }
 

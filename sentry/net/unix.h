@@ -26,6 +26,9 @@ static inline struct unix_socket *unix_of(const struct socket *socket)
 /* Leaves `*out` NULL without memory, as the other families' do. */
 MUST_CHECK int unix_create(int type, int protocol, struct socket **out);
 
+/* Points a datagram socket at `peer`, or at none. What an earlier peer sent is dropped. Blocks. */
+void unix_change_peer(struct socket *socket, struct socket *peer);
+
 /* Names. All but unix_autobind block. */
 MUST_CHECK int unix_bind(struct task *task, struct socket *socket,
                          const struct socket_address *address);

@@ -107,7 +107,7 @@ static int find_receiver(struct socket *socket, const struct socket_call *call, 
     if (socket->write_shut)
         return -EPIPE;
     if (!*out) {
-        socket->state = SOCKET_IDLE;
+        unix_change_peer(socket, NULL);
         return -ECONNREFUSED;
     }
     if ((*out)->peer && (*out)->peer != socket)

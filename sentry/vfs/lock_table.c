@@ -94,7 +94,7 @@ static int tell_host(const struct inode_locks *table, enum lock_family family, i
 {
     if (!table->target || family == FAMILY_LEASE)
         return 0;
-    int err = gofer_lock(table->target, family == FAMILY_FLOCK, type, start,
+    int err = gofer_lock(table->inode, table->target, family == FAMILY_FLOCK, type, start,
                          end == LOCK_TO_END ? 0 : end - start + 1);
     return err == 0 || err == -EAGAIN ? err : -ENOLCK;
 }

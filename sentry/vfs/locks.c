@@ -144,7 +144,8 @@ static int test(const struct inode_locks *table, const struct lock *request,
     int type = range->type;
     if (!blocker && !table->target)
         type = LINUX_F_UNLCK;
-    else if (!blocker && gofer_test_lock(table->target, &type, &found.start, &found.length) < 0)
+    else if (!blocker &&
+             gofer_test_lock(table->inode, table->target, &type, &found.start, &found.length) < 0)
         return -ENOLCK;
 
     if (type != LINUX_F_UNLCK)

@@ -122,6 +122,11 @@ class LandlockWhereNamespacesAreUseless(EveryRung):
     rungs = {"landlock"}
 
 
+class UnderDockersFilter(EveryRung):
+    lacks = ("privilege",)
+    rungs = {"landlock"}
+
+
 class OldLandlockAlone(EveryRung):
     lacks = ("namespaces", "signal-scopes")
     rungs = {"landlock"}

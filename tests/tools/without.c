@@ -4,17 +4,24 @@
  *   namespaces     user namespaces are refused, as in a default Docker container
  *   mounts         they are granted but useless, as on Ubuntu 24.04
  *   landlock       the kernel has none
+ *   ptrace         it is refused
+ *   guest-memory   process_vm_readv and process_vm_writev are refused
+ *   privilege      Docker's default profile: no namespaces, mounts or other administration, and no
+ *                  call that is newer than Linux 5.15
  *   listener       a seccomp listener is taken already, as on WSL2
  *   signal-scopes  Landlock is older than Linux 6.12; this takes the listener too */
 #include <err.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/confine.h"
+
+#define FIRST_NEW_CALL 449 /* futex_waitv, of Linux 5.16 */
 
 static void check(int result)
 {
@@ -30,6 +37,28 @@ static void refuse_namespaces(scmp_filter_ctx filter)
     check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0));
 }
 
+static void refuse(scmp_filter_ctx filter, const char *names)
+{
+    char name[32];
+    for (int length; sscanf(names, "%31s%n", name, &length) == 1; names += length) {
+        int call = seccomp_syscall_resolve_name(name);
+        check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 0));
+    }
+}
+
+static void refuse_privilege(scmp_filter_ctx filter)
+{
+    refuse_namespaces(filter);
+    refuse(filter, "acct add_key bpf clock_settime fanotify_init fsconfig fsmount fsopen fspick "
+                   "get_mempolicy io_uring_enter io_uring_register io_uring_setup ioperm iopl kcmp "
+                   "keyctl mbind migrate_pages mount mount_setattr move_mount move_pages "
+                   "open_by_handle_at open_tree perf_event_open personality pidfd_getfd pivot_root "
+                   "process_madvise quotactl request_key set_mempolicy setdomainname sethostname "
+                   "setns syslog umount2 userfaultfd vhangup");
+    for (int call = FIRST_NEW_CALL; call < FIRST_NEW_CALL + 60; call++)
+        check(seccomp_rule_add_exact(filter, SCMP_ACT_ERRNO(ENOSYS), call, 0));
+}
+
 /* Returns whether the feature needs a listener. */
 static bool take_away(scmp_filter_ctx filter, const char *feature)
 {
@@ -40,6 +69,12 @@ static bool take_away(scmp_filter_ctx filter, const char *feature)
         check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), SCMP_SYS(mount), 0));
     } else if (strcmp(feature, "landlock") == 0) {
         check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), landlock, 0));
+    } else if (strcmp(feature, "ptrace") == 0) {
+        refuse(filter, "ptrace");
+    } else if (strcmp(feature, "guest-memory") == 0) {
+        refuse(filter, "process_vm_readv process_vm_writev");
+    } else if (strcmp(feature, "privilege") == 0) {
+        refuse_privilege(filter);
     } else if (strcmp(feature, "listener") == 0) {
         check(seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(tuxcall), 0));
         return true;

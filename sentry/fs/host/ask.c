@@ -1,4 +1,4 @@
-/* Names an inode to the gofer: by a path, or by a descriptor once it has no name left. */
+/* Names an inode to the gofer: by a path, or by a descriptor once no name leads to it. */
 #include <string.h>
 
 #include "sentry/fs/host/hostfs.h"
@@ -65,7 +65,8 @@ static int64_t ask_by_any_name(struct host_inode *inode, const struct host_inode
     for (int tried = 1; result == -ESTALE && doubt_first_name(inode) && tried < NAMES_TRIED_MAX;
          tried++)
         result = ask_once(inode, other_dir, query, answer, lane);
-    if (result != -ESTALE || !hostfs_of(inode)->writable || !host_any_descriptor(inode))
+    bool is_out_of_reach = result == -ESTALE || (result == -EACCES && !other_dir);
+    if (!is_out_of_reach || !hostfs_of(inode)->writable || !host_any_descriptor(inode))
         return result;
 
     AUTO(host_fd) struct host_fd *descriptor = host_fd_get(host_any_descriptor(inode));

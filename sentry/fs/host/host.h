@@ -20,9 +20,10 @@ MUST_CHECK int hostfs_may_change(struct inode *inode, const char *name);
 /* Locks that host processes see, on what file_ops.lock_target gave: flock(2) if `whole_file`, else
  * F_OFD_SETLK. `type` is F_RDLCK, F_WRLCK or F_UNLCK, and a length of 0 reaches to the end. Neither
  * call waits or blocks; a conflict gives -EAGAIN. The second is F_OFD_GETLK. */
-MUST_CHECK int gofer_lock(struct host_fd *target, bool whole_file, int type, int64_t start,
-                          int64_t length);
-MUST_CHECK int gofer_test_lock(struct host_fd *target, int *type, int64_t *start, int64_t *length);
+MUST_CHECK int gofer_lock(struct inode *inode, struct host_fd *target, bool whole_file, int type,
+                          int64_t start, int64_t length);
+MUST_CHECK int gofer_test_lock(struct inode *inode, struct host_fd *target, int *type,
+                               int64_t *start, int64_t *length);
 
 /* A guest file for a descriptor that the command `command_id` inherits, sharing the host's offset.
  * `flags` are its F_GETFL. Takes the descriptor. */

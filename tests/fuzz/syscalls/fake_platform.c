@@ -198,6 +198,7 @@ void platform_paths_changed(void)
 /* clang-format off */
 #define THREAD UNUSED struct platform_thread *thread
 unsigned platform_cpu(UNUSED const struct platform_thread *thread) { return 0; }
+void platform_await_start(void) {}
 void platform_expect_spawn(void) {}
 void platform_separate_users(void) {}
 void platform_save_cpu(UNUSED bool saves) {}
