@@ -187,7 +187,7 @@ static void end(struct command *command)
     list_remove(&command->link);
     running_count--;
     if (command->is_main && !sandbox->outcome.reason) {
-        sandbox_await_finish(&command->outcome);
+        sandbox_await_finish(&command->outcome, command->limit_at_ns);
     } else if (command->is_main) {
         if (!is_forced(&sandbox->outcome)) /* It was stopped, which is no success of its own. */
             sandbox->outcome.status = command->outcome.status;
@@ -274,6 +274,7 @@ void command_limit_time(struct command *command, uint64_t timeout_ns, const char
     IGNORE(snprintf(command->timeout, sizeof(command->timeout), "%s", text));
     command->deadline.fire = time_is_up;
     deadline_set(&command->deadline, timeout_ns);
+    command->limit_at_ns = command->deadline.at_ns;
 }
 
 void outcome_set_excess(struct outcome *outcome, uint64_t max_output_bytes)

@@ -41,6 +41,7 @@ struct command {
 
     struct list link;
     struct deadline deadline;
+    int64_t limit_at_ns; /* 0 without a time limit */
     char timeout[32];
     unsigned kills;
     bool has_exited;

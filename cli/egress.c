@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/host.h"
@@ -81,9 +80,19 @@ static void tell_user(const char *notice)
         IGNORE(write(STDERR_FILENO, "\r", 1));
 }
 
+static int64_t now_ms(void)
+{
+    return host_monotonic_ns() / NS_PER_MS;
+}
+
+/* The loop's alarm interrupts the wait while a deadline is overdue; see cli/events.h. */
 static bool await_report(int control, int64_t timeout_ms)
 {
-    return poll(&(struct pollfd){.fd = control, .events = POLLIN}, 1, (int)MAX(timeout_ms, 0)) > 0;
+    struct pollfd report = {.fd = control, .events = POLLIN};
+    int64_t end_ms = now_ms() + timeout_ms, result = -EINTR;
+    while (result == -EINTR)
+        result = host_call(SYS_poll, &report, 1, MAX(end_ms - now_ms(), 0));
+    return result > 0;
 }
 
 /* Passes notices on until egress answers. False if it has died, or takes too long. */
@@ -213,13 +222,6 @@ bool egress_hear(int control)
         return !is_started && configure_container(control);
     tell_user(report.text);
     return true;
-}
-
-static int64_t now_ms(void)
-{
-    struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * NS_PER_SEC + now.tv_nsec) / NS_PER_MS;
 }
 
 void egress_finish(int control)

@@ -88,7 +88,7 @@ static void print_page(const struct page *page)
     }
 }
 
-static const struct page *page_named(const char *name)
+const struct page *page_named(const char *name)
 {
     for (size_t i = 0; name && i < page_count; i++) {
         if (strcmp(pages[i].name, name) == 0)

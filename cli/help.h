@@ -22,6 +22,8 @@ struct page {
 extern const struct page overview_page, pages[];
 extern const size_t page_count;
 
+/* The overview if there is no such subcommand. */
+const struct page *page_named(const char *name);
 /* The flags that work for the page's command. One with a NULL name ends them. */
 const struct flag *page_flags(const struct page *page);
 /* As in "-v, --volume HOST:GUEST". */

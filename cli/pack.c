@@ -2,6 +2,7 @@
  * the supervisor's memory lies. */
 #include "cli/pack.h"
 
+#include <fcntl.h>
 #include <stdalign.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -78,6 +79,24 @@ static void begin(struct packer *packer, const void *config, size_t size)
     append(packer, config, size);
 }
 
+int memfd_of_size(size_t size)
+{
+    AUTO(fd) int memfd = memfd_create("stockade-packed", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (memfd < 0 || ftruncate(memfd, (off_t)size) < 0 ||
+        fcntl(memfd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SEAL) < 0)
+        return -errno;
+    return fd_take(&memfd);
+}
+
+int memfd_with(const void *bytes, size_t length)
+{
+    AUTO(fd) int memfd = memfd_of_size(length);
+    int64_t written = memfd < 0 ? memfd : host_call(SYS_write, memfd, bytes, length);
+    if (written != (int64_t)length)
+        return written < 0 ? (int)written : -EFBIG;
+    return fd_take(&memfd);
+}
+
 static int finish(struct packer *packer)
 {
     size_t table = append(packer, packer->pointers, packer->pointer_count * sizeof(uint64_t));
@@ -87,15 +106,6 @@ static int finish(struct packer *packer)
     buffer_cleanup(&packer->bytes);
     free(packer->pointers);
     return memfd;
-}
-
-int memfd_with(const void *bytes, size_t length)
-{
-    AUTO(fd) int memfd = (int)host_call(SYS_memfd_create, "stockade-config", MFD_CLOEXEC);
-    int64_t written = memfd < 0 ? memfd : host_call(SYS_write, memfd, bytes, length);
-    if (written != (int64_t)length)
-        return written < 0 ? (int)written : -EFBIG;
-    return fd_take(&memfd);
 }
 
 int config_pack(const struct boot_config *config)

@@ -137,8 +137,9 @@ bool sandbox_is_over(void);
 PRINTF_LIKE(3) void sandbox_end(const char *reason, int status, const char *format, ...);
 /* The same with status 0, but the guest's processes get SIGTERM and `patience_ns` to obey it. */
 void sandbox_stop(const char *reason, uint64_t patience_ns);
-/* The main command has ended with `outcome`, and the sentry finishes by itself. */
-void sandbox_await_finish(const struct outcome *outcome);
+/* The main command has ended with `outcome`, and the sentry finishes by itself. As that is only
+ * the sentry's word, the command's time limit still binds it: `limit_at_ns`, unless that is 0. */
+void sandbox_await_finish(const struct outcome *outcome, int64_t limit_at_ns);
 /* Stops or continues the sentry and all guests. */
 void sandbox_pause(bool paused);
 /* Never waits. False if the sentry is gone, or has too many messages unread. */

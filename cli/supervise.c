@@ -15,6 +15,8 @@
 #define REAPING_MS_MAX 1000
 /* For a sentry whose guests are done, and that has only to write its files. */
 #define FINISHING_NS_MAX (60 * NS_PER_SEC)
+/* Of that, this much may lie past the command's time limit, unless the grace is longer. */
+#define OVERTIME_NS (5 * NS_PER_SEC)
 
 static bool is_over;
 static bool has_finished; /* the sentry says so */
@@ -125,11 +127,13 @@ static void give_up_on_finish(UNUSED struct deadline *deadline)
     kill_now(NULL);
 }
 
-void sandbox_await_finish(const struct outcome *outcome)
+void sandbox_await_finish(const struct outcome *outcome, int64_t limit_at_ns)
 {
     static struct deadline deadline = {.fire = give_up_on_finish};
     sandbox_get()->outcome = *outcome;
-    deadline_set(&deadline, FINISHING_NS_MAX);
+    int64_t left_ns = limit_at_ns ? MAX(limit_at_ns - host_monotonic_ns(), 0) : FINISHING_NS_MAX;
+    left_ns += MAX((int64_t)sandbox_get()->grace_ns, OVERTIME_NS);
+    deadline_set(&deadline, (uint64_t)MIN(left_ns, FINISHING_NS_MAX));
 }
 
 /* The sentry is heard first, so a part that took it along has the last word. */

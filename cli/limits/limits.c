@@ -195,8 +195,11 @@ static void make_cgroup(void)
     spawn_prepare_with(join_cgroup);
 }
 
-static const char *check_memory(const struct options *options)
+static const char *refusal_of(const struct options *options)
 {
+    if ((options->memory_bytes || options->cpu_time_ns || options->milli_cpus) &&
+        !census_is_possible())
+        return "cannot keep limits: /proc is that of another pid namespace; mount a fresh one";
     if (!options->memory_bytes || options->memory_bytes >= MEMORY_BYTES_MIN)
         return NULL;
     return text_format("--memory %s is too little to start a program; give at least %s",
@@ -208,10 +211,9 @@ static void prepare(struct sandbox *sandbox)
     if (is_left_to_host)
         return;
     given = *sandbox->options;
-    if (check_memory(&given))
-        FAIL("%s", check_memory(&given));
-    if ((given.memory_bytes || given.cpu_time_ns || given.milli_cpus) && !census_is_possible())
-        FAIL("cannot keep limits: /proc is that of another pid namespace; mount a fresh one");
+    const char *refusal = refusal_of(&given);
+    if (refusal)
+        FAIL("%s", refusal);
     /* Every process inherits this, and none in the sandbox may undo it. */
     if (given.memory_bytes && given.memory_bytes <= SMALL_MEMORY_BYTES)
         orders.has_huge_pages = prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) < 0;
@@ -247,8 +249,9 @@ static const char *update(struct sandbox *sandbox, const struct options *wanted)
 {
     if (is_left_to_host)
         return NULL;
-    if (check_memory(wanted))
-        return check_memory(wanted);
+    const char *refusal = refusal_of(wanted);
+    if (refusal)
+        return refusal;
     uint64_t used = memory_limit(wanted) < memory_limit(&given) ? monitor_usage().memory_bytes : 0;
     if (used > memory_limit(wanted))
         return text_format("the sandbox uses %s of memory, which is more than the new limit; end "

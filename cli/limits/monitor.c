@@ -218,6 +218,8 @@ static void check_trees(void)
 
 static void look(struct deadline *deadline)
 {
+    if (!sandbox_get()->sentry)
+        return; /* A failure has destroyed it, and its last output is being written. */
     struct census *census = count();
     bool was_idle = census->was_idle;
     uint64_t tasks = census->guest_count + census->sentry_threads;

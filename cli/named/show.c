@@ -1,11 +1,12 @@
 /* `stockade ls`, `inspect` and `ps`. All that a guest chose is escaped before it is printed. */
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "cli/audit/json.h"
 #include "cli/named/named.h"
+#include "cli/pack.h"
 #include "cli/store/state.h"
 
 #define DESCRIBE_PATIENCE_MS 5000
@@ -192,9 +193,11 @@ int command_ps(const char *const *words)
 {
     bool as_json = false;
     const char *name = named_operands("ps", words, 1, 1, "--json", &as_json).items[0];
-    AUTO(fd) int list = memfd_create("stockade-processes", MFD_CLOEXEC);
+    struct process_record record;
+    IGNORE(signal(SIGXFSZ, SIG_IGN));
+    AUTO(fd) int list = memfd_of_size(PROCESS_RECORDS_MAX * sizeof(record));
     if (list < 0)
-        FAIL("cannot make room for the list: %s", error_text(errno));
+        FAIL("cannot make room for the list: %s; check `ulimit -f`", error_text(list));
     AUTO(wire_message)
     struct wire_message reply =
         remote_ask(named_connect(name), remote_request("list"), &list, 1, REMOTE_PATIENCE_MS);
@@ -207,17 +210,15 @@ int command_ps(const char *const *words)
     if (!as_json)
         printf("%7s %7s %7s %6s %-5s %8s  %s\n", "PID", "PARENT", "COMMAND", "UID", "STATE", "CPU",
                "ARGUMENTS");
-    struct process_record record;
-    for (size_t i = 0;
-         i < PROCESS_RECORDS_MAX &&
-         pread(list, &record, sizeof(record), (off_t)(i * sizeof(record))) == sizeof(record);
-         i++) {
+    for (off_t at = 0; pread(list, &record, sizeof(record), at) == sizeof(record) && record.pid;
+         at += (off_t)sizeof(record)) {
         tame(&record);
         if (as_json)
             write_process(&json, &record);
         else
             print_process(&record);
     }
+    IGNORE(ftruncate(list, 0)); /* The sentry may have kept it. */
     json_close(&json, ']');
     json_close(&json, '}');
     if (as_json)

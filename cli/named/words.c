@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/audit/json.h"
+#include "cli/help.h"
 #include "cli/named/named.h"
 #include "cli/units.h"
 
@@ -26,8 +27,7 @@ struct strings named_operands(const char *command, const char *const *words, siz
             FAIL("unexpected argument \"%s\"; see `stockade %s --help`", *words, command);
     }
     if (operands.count < least)
-        FAIL("%s is missing; see `stockade %s --help`",
-             operands.count ? "the command's id" : "the sandbox's name", command);
+        FAIL("an argument is missing; usage: %s", page_synopsis(page_named(command)));
     return operands;
 }
 

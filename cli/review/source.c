@@ -159,8 +159,10 @@ static const char *make_policy(const char *name)
     log_set_quiet(false);
     path_rules_setup(&policy.gofer_words);
     for (size_t i = 0; i < stored.cache_count; i++)
-        strings_add(&excluded, stored.caches[i].guest);
-    strings_add(&excluded, route_of("/", state_path()).end);
+        strings_add(&excluded, path_absolute("/", stored.caches[i].guest));
+    struct strings states = state_paths();
+    for (size_t i = 0; i < states.count; i++)
+        strings_add(&excluded, route_of("/", states.items[i]).end);
     if (stored.audit)
         strings_add(&excluded, route_of("/", stored.audit).end);
     return stored.project;

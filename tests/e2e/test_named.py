@@ -150,6 +150,10 @@ class Guards(NamedTest):
                 self.assertNotIn("\x1b", result.stderr)
         self.assertEqual(self.states(), {})
 
+    def test_a_missing_argument_brings_the_usage(self):
+        self.refused("usage: stockade snapshot [--rm] NAME TAG", "snapshot", "box")
+        self.refused("usage: stockade wait NAME ID", "wait", "box")
+
     def test_a_long_state_path_works(self):
         self.env["STOCKADE_HOME"] = str(self.root / ("long" * 40) / "state")
         self.boot(name="n" * 64)
@@ -219,6 +223,18 @@ class Update(NamedTest):
         self.assertFalse(self.connects(port))
         self.ok("update", "--allow", f"localhost:{port}", "box")
         self.assertTrue(self.connects(port))
+
+    def test_a_slow_egress_is_waited_for_while_the_monitor_is_overdue(self):
+        _, port = self.serve()
+        self.boot("--cpu-time", "1h", "--allow", f"localhost:{port}")
+        [egress] = [pid for pid, name in self.parts().items() if name == "stockade-egress"]
+        os.kill(egress, signal.SIGSTOP)
+        update = self.start_native(stockade(), "update", "--network", "none", "box")
+        with self.assertRaises(subprocess.TimeoutExpired):
+            update.wait(2)
+        os.kill(egress, signal.SIGCONT)
+        self.assertEqual(update.wait(TIMEOUT), 0)
+        self.assertFalse(self.connects(port))
 
     def test_a_port_that_is_taken_changes_nothing(self):
         _, port = self.serve()
