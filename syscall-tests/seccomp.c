@@ -1,5 +1,6 @@
 /* A program's own seccomp: strict mode, filters and their verdicts. */
 #include <linux/audit.h>
+#include <stdatomic.h>
 
 #include "filters.h"
 
@@ -141,6 +142,32 @@ TEST_IN_CHILD(tsync_filters_all_threads_unless_one_has_diverged)
     CHECK_FAILS(INSTALL(SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH, ALLOW), ESRCH);
 }
 
+static atomic_bool is_filtered;
+
+/* Makes no call but one that can be answered without entering the kernel. */
+static void *spin_on_getuid(__attribute__((unused)) void *unused)
+{
+    for (int i = 0; i < 10000; i++)
+        getuid();
+    channel_send(channel, 0);
+    while (!is_filtered)
+        getuid();
+    CHECK(getuid() == (uid_t)-EIO);
+    return NULL;
+}
+
+TEST_IN_CHILD(tsync_reaches_a_thread_that_is_running)
+{
+    channel = channel_new();
+    pthread_t thread = start_thread(spin_on_getuid, NULL);
+    channel_receive(channel);
+    CHECK(INSTALL(SECCOMP_FILTER_FLAG_TSYNC, LOAD(nr),
+                  BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_getuid, 0, 1), RETURN(SECCOMP_RET_ERRNO | EIO),
+                  ALLOW) == 0);
+    is_filtered = true;
+    CHECK(pthread_join(thread, NULL) == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +179,7 @@ int main(void)
         cmocka_unit_test(kill_verdicts_end_the_thread_or_the_process),
         cmocka_unit_test(strict_mode_allows_a_write_and_kills_for_the_rest),
         cmocka_unit_test(tsync_filters_all_threads_unless_one_has_diverged),
+        cmocka_unit_test(tsync_reaches_a_thread_that_is_running),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -101,13 +101,19 @@ TEST(getrandom_fills_the_whole_buffer)
     assert_fails(syscall(SYS_getrandom, BAD_POINTER, 1, 0), EFAULT);
 }
 
-TEST_IN_CHILD(a_private_barrier_needs_registration)
+static void passes_a_private_barrier(void)
+{
+    assert_ok(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0));
+}
+
+TEST_IN_CHILD(a_private_barrier_needs_registration_which_a_child_inherits)
 {
     long commands = syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0);
     assert_true(commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED));
     assert_fails(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0), EPERM);
     assert_ok(syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0));
-    assert_ok(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0));
+    passes_a_private_barrier();
+    assert_exits(start_child(passes_a_private_barrier), 0);
     assert_ok(syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0));
     assert_fails(syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 1), EINVAL);
     assert_fails(syscall(SYS_membarrier, -1, 0), EINVAL);
@@ -122,7 +128,7 @@ int main(void)
         cmocka_unit_test(a_user_cannot_rename_the_system_or_clear_its_log),
         cmocka_unit_test(sysinfo_is_consistent),
         cmocka_unit_test(getrandom_fills_the_whole_buffer),
-        cmocka_unit_test(a_private_barrier_needs_registration),
+        cmocka_unit_test(a_private_barrier_needs_registration_which_a_child_inherits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 #include "sentry/kernel/core_dump.h"
 #include "sentry/kernel/lifecycle.h"
 #include "sentry/kernel/x86_64/cpu.h"
+#include "sentry/mm/mm.h"
 
 /* The instructions that one call may run through, with a charge for each filter. */
 #define CHAIN_INSNS_MAX 32768
@@ -146,6 +147,8 @@ static int64_t add_filter(struct task *task, uint32_t flags, guest_addr addr)
             other->no_new_privs |= task->no_new_privs;
         }
     }
+    mm_barrier(task->mm); /* The stub of a thread that runs would go on answering calls. */
+
     return 0;
 }
 

@@ -89,7 +89,6 @@ static struct mm *mm_copy(struct mm *parent)
     mm->map_top = parent->map_top;
     mm->heap_end = parent->heap_end;
     mm->image = parent->image;
-    mm->image.membarrier_registered = 0;
     if (mm->image.exe)
         IGNORE(inode_deny_write(file_get(mm->image.exe)->inode));
     vma_for_each (vma, parent, 0, UINT64_MAX) {
