@@ -23,7 +23,7 @@ struct dns_stream {
     uint8_t input[LENGTH_BYTES + QUERY_BYTES_MAX];
 };
 
-static size_t stream_count;
+static size_t open_count;
 
 static void stream_close(struct event_timer *timer)
 {
@@ -33,7 +33,7 @@ static void stream_close(struct event_timer *timer)
     event_watch_close(&stream->watch);
     buffer_cleanup(&stream->output);
     mem_free(stream);
-    stream_count--;
+    open_count--;
 }
 
 /* Waits for what comes next, or closes the stream from the loop. */
@@ -107,12 +107,12 @@ static void stream_ready(struct event_watch *watch, UNUSED uint32_t events)
 
 int dns_serve_stream(int fd)
 {
-    struct dns_stream *stream = stream_count < STREAMS_MAX ? MEM_NEW(struct dns_stream) : NULL;
+    struct dns_stream *stream = open_count < STREAMS_MAX ? MEM_NEW(struct dns_stream) : NULL;
     if (!stream) {
         close(fd);
         return -ENOBUFS;
     }
-    stream_count++;
+    open_count++;
     stream->watch = (struct event_watch){.fd = fd, .ready = stream_ready};
     stream->idle.fire = stream_close;
     stream->client = (struct dns_client){.reply = stream_reply, .stream = true};

@@ -12,6 +12,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/prefix.h"
 #include "egress/claimed_name.h"
 #include "egress/http_filter.h"
 #include "egress/tls_bridge.h"
@@ -163,7 +164,7 @@ static enum stage open_text(struct inspect *inspect, struct inspect_output *outp
         return refuse(inspect, "an HTTP request line is too long");
     if (!is_request_line(rest, length))
         return send_opening(inspect, output, STAGE_RAW);
-    if (strncmp(line, "PRI * ", strlen("PRI * ")) == 0)
+    if (has_prefix(line, "PRI * "))
         return refuse(inspect, "the host names in HTTP/2 without TLS cannot be checked; allow and "
                                "dial the server's address instead");
 

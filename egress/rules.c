@@ -137,7 +137,8 @@ bool network_mode_parse(const char *text, enum network_mode *mode)
     return false;
 }
 
-bool rule_matches_name(const struct rule *rule, const char *name)
+/* For a rule of a name or a wildcard; ignores the port. */
+static bool rule_matches_name(const struct rule *rule, const char *name)
 {
     if (rule->kind != RULE_WILDCARD)
         return rule->kind == RULE_NAME && strcmp(rule->name, name) == 0;

@@ -50,8 +50,6 @@ MUST_CHECK bool name_normalize(const char *text, size_t length, char name[NAME_B
 /* NULL, or a constant text that says what is wrong. */
 MUST_CHECK const char *rule_parse(const char *text, struct rule *rule);
 MUST_CHECK bool network_mode_parse(const char *text, enum network_mode *mode);
-/* For a rule of a name or a wildcard; ignores the port. */
-bool rule_matches_name(const struct rule *rule, const char *name);
 
 /* May the name be looked up, which is so if some port of it may be reached? */
 enum verdict rules_check_lookup(const struct rules *rules, const char *name);

@@ -116,7 +116,6 @@ void thread_await(struct platform_thread *thread);
 void thread_parked(struct platform_thread *thread);
 /* Takes its report if the host has one, without waiting for SIGCHLD; returns whether it had. */
 bool thread_poll(const struct platform_thread *thread);
-void thread_signal(struct platform_thread *thread, int signal);
 /* Takes the counters from a struct rusage. */
 void thread_note_usage(struct platform_thread *thread, const void *rusage);
 

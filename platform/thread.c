@@ -216,7 +216,7 @@ bool thread_strays_exceeded(void)
     return stray_count >= STRAYS_MAX;
 }
 
-void thread_signal(struct platform_thread *thread, int signal)
+static void thread_signal(struct platform_thread *thread, int signal)
 {
     if (thread->dead)
         return;

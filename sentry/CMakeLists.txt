@@ -3,6 +3,4 @@ list(FILTER sources EXCLUDE REGEX "/sentry/boot/")
 add_library(sentry OBJECT ${sources})
 target_link_libraries(sentry PUBLIC abi base store)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/boot/CMakeLists.txt)
-    add_subdirectory(boot)
-endif()
+add_subdirectory(boot)

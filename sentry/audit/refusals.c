@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 
 #include "abi/clone.h"
+#include "base/prefix.h"
 #include "sentry/audit/clues.h"
 #include "sentry/config.h"
 #include "sentry/net/inet.h"
@@ -48,23 +49,17 @@ static const struct path_call {
     PLAIN(setxattr, CHANGES, 0), PLAIN(lsetxattr, CHANGES, 0),
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_in_system(const char *path)
 {
-    return starts_with(path, "/usr/") || starts_with(path, "/lib/") ||
-           starts_with(path, "/lib64/") || starts_with(path, "/proc/") ||
-           starts_with(path, "/sys/");
+    return has_prefix(path, "/usr/") || has_prefix(path, "/lib/") || has_prefix(path, "/lib64/") ||
+           has_prefix(path, "/proc/") || has_prefix(path, "/sys/");
 }
 
 static bool is_in_project(const char *path)
 {
     const struct sandbox_config *config = sandbox_config();
     for (size_t i = 0; i < config->mount_count; i++) {
-        if (config->mounts[i].is_project && starts_with(path, config->mounts[i].path))
+        if (config->mounts[i].is_project && has_prefix(path, config->mounts[i].path))
             return true;
     }
     return false;
@@ -100,7 +95,7 @@ static void note_path(struct task *task, enum trail_kind kind, uint32_t number,
         clue_add(task, CLUES_REFUSED, &entry);
     else if (is_in_system(path) && !atomic_load(&trail_memory->has_hidden_paths))
         clue_remember(task, CLUES_MISSING_INSIDE, &entry); /* Compilers miss thousands. */
-    else if (is_in_project(path) && !starts_with(name, "../"))
+    else if (is_in_project(path) && !has_prefix(name, "../"))
         clue_add(task, CLUES_MISSING_INSIDE, &entry);
     else
         clue_add(task, CLUES_MISSING_OUTSIDE, &entry);

@@ -225,13 +225,11 @@ static int begin(const struct command *wanted)
 
 void command_run(uint32_t id, const int *fds, size_t fd_count)
 {
-    struct command wanted = {.id = id, .fd_count = fd_count, .error = -EMFILE};
+    struct command wanted = {.id = id, .fd_count = fd_count};
     memcpy(wanted.fds, fds, fd_count * sizeof(*fds));
-    if (fd_count) {
+    if (fd_count)
         wanted.config = control_unpack(take_descriptor(&wanted), &wanted.config_size);
-        wanted.error = 0;
-        wanted.error = begin(&wanted);
-    }
+    wanted.error = fd_count ? begin(&wanted) : -EMFILE;
     if (wanted.error)
         conclude(&wanted);
 }

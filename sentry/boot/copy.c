@@ -10,6 +10,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/attr.h"
 #include "sentry/vfs/fdtable.h"
+#include "sentry/vfs/name_sink.h"
 
 static struct file *file_at(void *self, int fd)
 {
@@ -63,25 +64,12 @@ static int guest_readlink(void *self, int dirfd, const char *name, struct buffer
     return inode_type(inode) == LINUX_S_IFLNK ? inode->ops->readlink(self, inode, target) : -EINVAL;
 }
 
-struct name_sink {
-    struct dir_sink sink;
-    struct buffer *names;
-};
-
-static bool add_name(struct dir_sink *sink, const char *name, UNUSED uint64_t ino,
-                     UNUSED uint32_t type, UNUSED int64_t next_position)
-{
-    struct buffer *names = container_of(sink, struct name_sink, sink)->names;
-    buffer_append(names, name, strlen(name) + 1);
-    return !names->failed;
-}
-
 static int guest_list(void *self, int fd, struct buffer *names)
 {
     AUTO(file) struct file *file = file_at(self, fd);
     if (!file)
         return -EBADF;
-    struct name_sink listing = {{add_name}, names};
+    struct name_sink listing = name_sink_into(names);
     MUTEX_GUARD(&file->position_lock);
     return vfs_readdir(self, file, &listing.sink);
 }

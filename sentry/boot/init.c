@@ -84,7 +84,7 @@ static void reap_guests(void)
         continue;
 }
 
-static _Noreturn void finish(UNUSED struct task *task)
+static _Noreturn void finish(void)
 {
     if (finish_patience_ms >= 0)
         end_processes(finish_patience_ms * NS_PER_MS);
@@ -107,7 +107,7 @@ static void live(void *owner)
     control_tell(&(struct control_message){.kind = CONTROL_READY});
     while (!finishes)
         IGNORE(waitq_wait_killable(&changes, task));
-    finish(task);
+    finish();
 }
 
 void init_start(uint32_t facts)

@@ -21,16 +21,8 @@
 /* With 0, the host would still hand a core to a piped handler. */
 #define CORE_LIMIT_BYTES 1
 
-static int compare_nothing(UNUSED const void *left, UNUSED const void *right)
-{
-    return 0;
-}
-
 static void tune_process(void)
 {
-    /* Its first large sort makes libc ask the host's memory size, which the filter would refuse. */
-    char items[2][KIB] = {0};
-    qsort(items, ARRAY_SIZE(items), sizeof(items[0]), compare_nothing);
     /* The kernel lock serialises allocation anyway, and further arenas read host files. */
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, HEAP_STEP_BYTES / 4);

@@ -1,6 +1,7 @@
 /* Finds a command's program and executes it. */
 #include <string.h>
 
+#include "base/prefix.h"
 #include "sentry/boot/boot.h"
 #include "sentry/kernel/exec.h"
 #include "sentry/kernel/task.h"
@@ -18,7 +19,7 @@ static const char *search_path(const char *const *envp)
 {
     static const char prefix[] = "PATH=";
     for (const char *const *entry = envp; *entry; entry++) {
-        if (strncmp(*entry, prefix, strlen(prefix)) == 0)
+        if (has_prefix(*entry, prefix))
             return *entry + strlen(prefix);
     }
     return "";

@@ -7,6 +7,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/attr.h"
 #include "sentry/vfs/mount.h"
+#include "sentry/vfs/name_sink.h"
 
 #define NULL_DEVICE LINUX_MKDEV(1U, 3U)
 
@@ -35,19 +36,6 @@ int cover_read_only(const struct path *where)
     if (err == 0)
         vfs_set_mount_flags(&top, path_mount_flags(&top) | LINUX_MS_RDONLY);
     return err;
-}
-
-struct names {
-    struct dir_sink sink;
-    struct buffer text; /* each with its NUL */
-};
-
-static bool keep_name(struct dir_sink *sink, const char *name, UNUSED uint64_t ino,
-                      UNUSED uint32_t type, UNUSED int64_t next_position)
-{
-    if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-        buffer_append(&container_of(sink, struct names, sink)->text, name, strlen(name) + 1);
-    return true;
 }
 
 static int open_in(struct task *task, const struct path *dir, const char *name, uint32_t flags,
@@ -115,15 +103,15 @@ static int copy_directory(struct task *task, const struct path *from, const stru
     if (depth > COVER_COPY_DEPTH_MAX)
         return -ENAMETOOLONG;
     AUTO(file) struct file *dir = NULL;
-    struct names names = {.sink.emit = keep_name};
+    AUTO(buffer) struct buffer names = {0};
+    struct name_sink listing = name_sink_into(&names);
     int err = open_in(task, from, ".", LINUX_O_RDONLY | LINUX_O_DIRECTORY, &dir);
     if (err == 0)
-        err = vfs_readdir(task, dir, &names.sink);
-    AUTO(buffer) struct buffer text = names.text;
-    if (text.failed)
+        err = vfs_readdir(task, dir, &listing.sink);
+    if (names.failed)
         return -ENOMEM;
-    for (size_t at = 0; err == 0 && at < text.length; at += strlen(text.data + at) + 1)
-        err = copy_entry(task, from, to, text.data + at, depth);
+    for (size_t at = 0; err == 0 && at < names.length; at += strlen(names.data + at) + 1)
+        err = copy_entry(task, from, to, names.data + at, depth);
     return err;
 }
 

@@ -1,5 +1,5 @@
-/* What the filesystems that the sentry makes up (/proc, /sys, devpts, mqueue) and its devices
- * share. */
+/* What the files that the sentry makes up share: those of /proc, /sys, devpts and mqueue, devices
+ * and the like. */
 #pragma once
 
 #include "sentry/vfs/file.h"

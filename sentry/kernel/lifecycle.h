@@ -92,8 +92,6 @@ void task_announce_exit(struct task *task);
 /* What wait4 gives for a task that is ending. */
 int task_exit_status(const struct task *task);
 
-/* Fills in what SIGCHLD and waitid say about `child`. */
-void child_describe(struct task *child, int code, int status, struct linux_siginfo *info);
 void child_describe_exit(struct task *child, struct linux_siginfo *info);
 /* Tells `parent`, which may be a tracer, that `child` has stopped or continued. */
 void child_announce_change(struct task *child, struct process *parent, int code, int status);

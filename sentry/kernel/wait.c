@@ -6,7 +6,8 @@
 
 #define NS_PER_TICK (NS_PER_SEC / LINUX_USER_HZ)
 
-void child_describe(struct task *child, int code, int status, struct linux_siginfo *info)
+/* Fills in what SIGCHLD and waitid say about `child`. */
+static void child_describe(struct task *child, int code, int status, struct linux_siginfo *info)
 {
     struct platform_usage usage;
     task_usage(child, &usage);

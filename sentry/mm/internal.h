@@ -100,7 +100,6 @@ MUST_CHECK int vmas_split(struct mm *mm, uint64_t start, uint64_t end);
 void vmas_remove(struct mm *mm, uint64_t start, uint64_t end);
 /* Joins equal neighbours in and around the range. */
 void vmas_merge(struct mm *mm, uint64_t start, uint64_t end);
-void vma_resize(struct vma *vma, uint64_t start, uint64_t end);
 void vma_change(struct vma *vma, uint32_t prot, uint32_t flags);
 bool vma_is_data(uint32_t prot, uint32_t flags);
 

@@ -176,7 +176,7 @@ static void vma_remove(struct vma *vma)
         file_put(file);
 }
 
-void vma_resize(struct vma *vma, uint64_t start, uint64_t end)
+static void vma_resize(struct vma *vma, uint64_t start, uint64_t end)
 {
     account(vma, -1);
     if (vma->file)

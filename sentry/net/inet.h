@@ -50,6 +50,12 @@ bool address_is_loopback(const uint8_t addr[16]);
 /* Whether it is one of the sandbox's own. */
 bool address_is_local(const uint8_t addr[16]);
 bool address_same(const uint8_t a[16], const uint8_t b[16]);
+
+static inline bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
+{
+    return a->port == b->port && address_same(a->addr, b->addr);
+}
+
 void address_from_v4(uint8_t addr[16], const uint8_t v4[4]);
 /* Reads an address of `family`, or fails as connect does. */
 MUST_CHECK int endpoint_parse(int family, const struct socket_address *address,

@@ -1,5 +1,4 @@
-/* Netlink sockets, which talk to the sentry alone. Nothing that they describe ever changes, so
- * their groups are silent. */
+/* Netlink sockets, which talk to the sentry alone. Their groups are silent. */
 #pragma once
 
 #include "sentry/net/socket.h"

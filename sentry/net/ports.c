@@ -137,11 +137,6 @@ void port_stop_receiving(struct inet_socket *inet)
     list_remove(&inet->receiver_link);
 }
 
-static bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
-{
-    return a->port == b->port && address_same(a->addr, b->addr);
-}
-
 /* 0 if the socket does not take such traffic; else the higher, the more exactly it asked for it. */
 static int match(const struct inet_socket *inet, const struct endpoint *source,
                  const struct endpoint *destination)

@@ -72,11 +72,6 @@ static int udp_connect(struct socket *socket, struct socket_call *call)
     return 0;
 }
 
-static bool is_connected_to(const struct inet_socket *inet, const struct endpoint *peer)
-{
-    return inet->remote.port == peer->port && address_same(inet->remote.addr, peer->addr);
-}
-
 /* Only a connected sender, or one that asked for errors, hears of a failure; but any sender hears
  * of the policy's refusal, so that none waits for an answer. */
 static void refuse(struct udp_socket *udp, const struct endpoint *destination,
@@ -86,7 +81,7 @@ static void refuse(struct udp_socket *udp, const struct endpoint *destination,
     bool keeps = socket_option(socket, address_is_v4(destination->addr) ? OPTION_IP_RECVERR
                                                                         : OPTION_IPV6_RECVERR);
     bool connected = socket->state == SOCKET_CONNECTED;
-    if (error == -EACCES || (connected ? is_connected_to(&udp->inet, destination) : keeps)) {
+    if (error == -EACCES || (connected ? endpoint_equal(&udp->inet.remote, destination) : keeps)) {
         socket->error = error;
         waitq_wake_all(&socket->queue, LINUX_POLLERR);
     }
@@ -119,7 +114,7 @@ static void arrived(struct host_datagrams *outside, const struct endpoint *peer,
     struct socket *socket = &udp->inet.socket;
     if (error) {
         refuse(udp, peer, message, error);
-    } else if (socket->state == SOCKET_CONNECTED && !is_connected_to(&udp->inet, peer)) {
+    } else if (socket->state == SOCKET_CONNECTED && !endpoint_equal(&udp->inet.remote, peer)) {
         message_free(message);
     } else {
         traffic_count(&outside_received, message->length);

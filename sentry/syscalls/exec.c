@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "abi/fs.h"
+#include "sentry/syscalls/paths.h"
 #include "sentry/syscalls/syscalls.h"
 
 #define STRING_MAX_BYTES (128 * KIB)
@@ -77,14 +78,14 @@ static int execute(struct task *task, int dirfd, guest_addr path_addr, guest_add
                    guest_addr envp, int flags)
 {
     char path[LINUX_PATH_MAX];
-    int64_t length = guest_read_string(task, path, path_addr, sizeof(path));
-    if (length < 0)
-        return (int)length;
+    int err = guest_read_path(task, path, path_addr);
+    if (err < 0)
+        return err;
     if (flags & ~(LINUX_AT_EMPTY_PATH | LINUX_AT_SYMLINK_NOFOLLOW))
         return -EINVAL;
 
     struct exec_strings strings = {0};
-    int err = read_vector(task, argv, &strings, &strings.argc);
+    err = read_vector(task, argv, &strings, &strings.argc);
     if (err == 0 && strings.argc == 0) { /* Linux supplies an empty first argument. */
         buffer_append(&strings.text, "", 1);
         strings.argc = 1;

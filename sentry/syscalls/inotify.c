@@ -1,9 +1,7 @@
 /* The inotify calls. */
 #include "sentry/vfs/inotify.h"
 
-#include "sentry/syscalls/syscalls.h"
-#include "sentry/vfs/fdtable.h"
-#include "sentry/vfs/vfs.h"
+#include "sentry/syscalls/paths.h"
 
 static int64_t new_instance(struct task *task, uint32_t flags)
 {
@@ -35,13 +33,9 @@ SYSCALL(inotify_add_watch)
     if (!file_is_inotify(file) || ((mask & LINUX_IN_MASK_ADD) && (mask & LINUX_IN_MASK_CREATE)))
         return -EINVAL;
 
-    char name[LINUX_PATH_MAX];
-    int64_t length = guest_read_string(task, name, arg_addr(args, 1), sizeof(name));
-    if (length < 0)
-        return length;
     AUTO(path) struct path path = {0};
     int at_flags = mask & LINUX_IN_DONT_FOLLOW ? LINUX_AT_SYMLINK_NOFOLLOW : 0;
-    int err = vfs_resolve(task, LINUX_AT_FDCWD, name, at_flags, &path);
+    int err = guest_resolve(task, LINUX_AT_FDCWD, arg_addr(args, 1), at_flags, &path);
     if (err < 0)
         return err;
 

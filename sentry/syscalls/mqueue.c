@@ -1,6 +1,7 @@
 /* POSIX message queues. */
 #include "sentry/ipc/mqueue.h"
 
+#include "sentry/syscalls/paths.h"
 #include "sentry/syscalls/syscalls.h"
 #include "sentry/vfs/fdtable.h"
 
@@ -11,22 +12,22 @@ SYSCALL(mq_open)
     if (has_attr && guest_read(task, &attr, arg_addr(args, 3), sizeof(attr)) < 0)
         return -EFAULT;
     char name[LINUX_PATH_MAX];
-    int64_t length = guest_read_string(task, name, arg_addr(args, 0), sizeof(name));
-    if (length < 0)
-        return length;
+    int err = guest_read_path(task, name, arg_addr(args, 0));
+    if (err < 0)
+        return err;
     if (!fd_available(task))
         return -EMFILE;
     AUTO(file) struct file *file = NULL;
-    int err = mqueue_open(task, name, arg_u32(args, 1), arg_u32(args, 2) & 07777,
-                          has_attr ? &attr : NULL, &file);
+    err = mqueue_open(task, name, arg_u32(args, 1), arg_u32(args, 2) & 07777,
+                      has_attr ? &attr : NULL, &file);
     return err < 0 ? err : fd_install(task, file, true);
 }
 
 SYSCALL(mq_unlink)
 {
     char name[LINUX_PATH_MAX];
-    int64_t length = guest_read_string(task, name, arg_addr(args, 0), sizeof(name));
-    return length < 0 ? length : mqueue_unlink(task, name);
+    int err = guest_read_path(task, name, arg_addr(args, 0));
+    return err < 0 ? err : mqueue_unlink(task, name);
 }
 
 static int read_deadline(struct task *task, guest_addr addr, int64_t *deadline_ns)

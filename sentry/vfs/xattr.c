@@ -2,15 +2,11 @@
  * not supported, and so neither is the "system." namespace. */
 #include <string.h>
 
+#include "base/prefix.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/attr.h"
 #include "sentry/vfs/mount.h"
 #include "sentry/vfs/notify.h"
-
-static bool has_prefix(const char *name, const char *prefix)
-{
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
 
 static int check_user_namespace(struct task *task, struct inode *inode, unsigned may)
 {

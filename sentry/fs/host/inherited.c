@@ -15,6 +15,7 @@
 #include "sentry/config.h"
 #include "sentry/fs/host/host.h"
 #include "sentry/fs/host/transfer.h"
+#include "sentry/fs/synthetic.h"
 #include "sentry/kernel/signal.h"
 
 #define MEMORY_DEVICES_MAJOR 1 /* /dev/null and its kin, which never wait */
@@ -176,16 +177,11 @@ static int64_t stream_write(struct task *task, struct file *file, struct file_io
     return done;
 }
 
-static void release_file(struct file *file)
-{
-    mem_free(file);
-}
-
 static const struct file_ops stream_ops = {
     .read = stream_read,
     .write = stream_write,
     .poll = stream_poll,
-    .release = release_file,
+    .release = file_free,
 };
 
 static const struct file_ops shared_offset_ops;
@@ -247,7 +243,7 @@ static const struct file_ops shared_offset_ops = {
     .map = seekable_map,
     .sync = seekable_sync,
     .allocate = seekable_allocate,
-    .release = release_file,
+    .release = file_free,
 };
 
 static const struct file_ops own_offset_ops = {
@@ -255,18 +251,8 @@ static const struct file_ops own_offset_ops = {
     .seek = file_seek,
     .map = seekable_map,
     .sync = seekable_sync,
-    .release = release_file,
+    .release = file_free,
 };
-
-static int open_with(struct inode *inode, const struct file_ops *ops, uint32_t flags,
-                     struct file **out)
-{
-    *out = MEM_NEW(struct file);
-    if (!*out)
-        return -ENOMEM;
-    file_init(*out, ops, inode, flags);
-    return 0;
-}
 
 /* As on Linux, a file that is opened again is read from its start. Writes keep to the shared
  * offset, so that a log that is also written by name loses nothing. */
@@ -277,10 +263,8 @@ static int inherited_open(UNUSED struct task *task, struct inode *inode, uint32_
     uint32_t access = flags & LINUX_O_ACCMODE;
     if (!(directions_of(access) & directions_of(inherited->access)))
         return -EACCES;
-    if (inherited->is_stream)
-        return open_with(inode, &stream_ops, flags, out);
-    return open_with(inode, access == LINUX_O_RDONLY ? &own_offset_ops : &shared_offset_ops, flags,
-                     out);
+    const struct file_ops *ops = access == LINUX_O_RDONLY ? &own_offset_ops : &shared_offset_ops;
+    return synthetic_file_new(inherited->is_stream ? &stream_ops : ops, inode, flags, out);
 }
 
 static int inherited_refresh(UNUSED struct task *task, struct inode *inode)
@@ -296,11 +280,11 @@ static int inherited_setattr(UNUSED struct task *task, struct inode *inode,
                              UNUSED struct file *file, unsigned fields,
                              const struct inode_attr *attr)
 {
-    if ((fields & ATTR_SIZE) && container_of(inode, struct inherited, inode)->is_stream)
+    const struct inherited *inherited = container_of(inode, struct inherited, inode);
+    if ((fields & ATTR_SIZE) && inherited->is_stream)
         return -EINVAL;
     if (fields & ATTR_SIZE)
-        return (int)HOST_CALL_PACED(HOST_PACE_BRISK, SYS_ftruncate,
-                                    container_of(inode, struct inherited, inode)->host->fd,
+        return (int)HOST_CALL_PACED(HOST_PACE_BRISK, SYS_ftruncate, inherited->host->fd,
                                     attr->size);
     inode_assign(inode, fields, attr);
     return 0;
@@ -376,8 +360,8 @@ int inherited_file_new(int fd, uint32_t flags, uint32_t command_id, struct file 
     AUTO(file) struct file *file = NULL;
     int err = describe(inherited);
     if (err == 0)
-        err =
-            open_with(inode, inherited->is_stream ? &stream_ops : &shared_offset_ops, flags, &file);
+        err = synthetic_file_new(inherited->is_stream ? &stream_ops : &shared_offset_ops, inode,
+                                 flags, &file);
     if (err == 0)
         err = name_file(file);
     if (err == 0)

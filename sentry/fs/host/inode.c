@@ -1,8 +1,8 @@
 /* A host tree as a filesystem: attributes, and the changes that go through the gofer. */
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/prefix.h"
 #include "sentry/config.h"
 #include "sentry/fs/host/hostfs.h"
 #include "sentry/fs/host/transfer.h"
@@ -237,7 +237,7 @@ static int host_setattr(UNUSED struct task *task, struct inode *base, struct fil
 
 static bool is_served_xattr(const char *name)
 {
-    return strncmp(name, GOFER_XATTR_PREFIX, strlen(GOFER_XATTR_PREFIX)) == 0;
+    return has_prefix(name, GOFER_XATTR_PREFIX);
 }
 
 static int ask_for_data(struct inode *inode, enum gofer_op op, const char *name, struct buffer *out)

@@ -3,18 +3,7 @@
 #include <string.h>
 
 #include "sentry/fs/overlay/stored/stored.h"
-
-struct collecting_sink {
-    struct dir_sink sink;
-    struct buffer names;
-};
-
-static bool collect_name(struct dir_sink *sink, const char *name, UNUSED uint64_t ino,
-                         UNUSED uint32_t type, UNUSED int64_t next_position)
-{
-    buffer_append(&container_of(sink, struct collecting_sink, sink)->names, name, strlen(name) + 1);
-    return true;
-}
+#include "sentry/vfs/name_sink.h"
 
 static int detach_file(struct task *task, struct overlay_node *node)
 {
@@ -40,9 +29,9 @@ static int detach_or_queue(struct task *task, struct overlay_node *node, struct 
 
 static int detach_children(struct task *task, struct overlay_node *dir, struct buffer *dirs)
 {
-    struct collecting_sink listing = {.sink.emit = collect_name};
+    AUTO(buffer) struct buffer names = {0};
+    struct name_sink listing = name_sink_into(&names);
     int err = overlay_list(task, dir, &listing.sink);
-    AUTO(buffer) struct buffer names = listing.names;
     if (names.failed)
         return -ENOMEM;
     for (size_t at = 0; err == 0 && at < names.length; at += strlen(names.data + at) + 1) {

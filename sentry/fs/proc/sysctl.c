@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/prefix.h"
 #include "sentry/config.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/proc/files.h"
@@ -146,7 +147,7 @@ static int configure(const char *path, const char *text)
     if (entry->store)
         return entry->store(&(struct proc_request){.data = entry->data}, text);
     /* The container's network namespace obeys these, so the guest only has to be told. */
-    if (strncmp(path, "net/", strlen("net/")) != 0)
+    if (!has_prefix(path, "net/"))
         return entry->name ? -EPERM : -ENOENT;
     *entry = (struct proc_entry){PROC_FILE(path, 0444), .text = text};
     return 0;

@@ -173,7 +173,7 @@ static void tmp_mapped(struct file *file, int change, bool may_write)
         tmp_inode_of(file->inode)->contents.writable_maps += (unsigned)change;
 }
 
-int tmpfs_sync(UNUSED struct task *task, UNUSED struct file *file, UNUSED bool data_only)
+static int tmp_sync(UNUSED struct task *task, UNUSED struct file *file, UNUSED bool data_only)
 {
     return 0;
 }
@@ -193,7 +193,7 @@ static const struct file_ops tmp_file_ops = {
     .fcntl = tmp_fcntl,
     .map = tmp_map,
     .mapped = tmp_mapped,
-    .sync = tmpfs_sync,
+    .sync = tmp_sync,
     .allocate = tmp_allocate,
     .release = tmp_file_release,
 };
@@ -220,7 +220,7 @@ static int tmp_readdir(UNUSED struct task *task, struct file *file, int64_t posi
 static const struct file_ops tmp_dir_ops = {
     .seek = file_seek,
     .readdir = tmp_readdir,
-    .sync = tmpfs_sync,
+    .sync = tmp_sync,
     .release = file_free,
 };
 

@@ -7,8 +7,6 @@
 MUST_CHECK int tmpfs_new(uint32_t mode, uint32_t uid, uint32_t gid, uint64_t size,
                          struct inode **root);
 bool filesystem_is_tmpfs(const struct filesystem *fs);
-/* file_ops.sync for what lives in memory, and so has nowhere to go. */
-int tmpfs_sync(struct task *task, struct file *file, bool data_only);
 
 /* A file outside the tree, open for reading and writing, as shared anonymous memory and System V
  * segments need. /proc shows `name`, such as "/dev/zero (deleted)". */

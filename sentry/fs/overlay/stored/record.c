@@ -60,7 +60,8 @@ void record_touch(struct stored_record *record, size_t bytes)
     mark_dirty(record, bytes);
 }
 
-bool record_is_inline(const struct stored_record *record)
+/* Whether its bytes belong in the journal. */
+static bool record_is_inline(const struct stored_record *record)
 {
     const struct inode *inode = &record->node->inode;
     return !record->is_blob && (inode_is_regular(inode) || inode_type(inode) == LINUX_S_IFLNK);

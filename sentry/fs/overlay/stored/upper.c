@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "sentry/fs/host/transfer.h"
 #include "sentry/fs/overlay/stored/volume.h"
+#include "sentry/fs/synthetic.h"
 #include "sentry/kernel/budget.h"
 #include "sentry/mm/mm.h"
 
@@ -303,11 +304,7 @@ static const struct file_ops upper_file_ops = {
 static int upper_open(UNUSED struct task *task, struct inode *inode, uint32_t flags,
                       struct file **out)
 {
-    *out = MEM_NEW(struct file);
-    if (!*out)
-        return -ENOMEM;
-    file_init(*out, &upper_file_ops, inode, flags);
-    return 0;
+    return synthetic_file_new(&upper_file_ops, inode, flags, out);
 }
 
 static int upper_readlink(UNUSED struct task *task, struct inode *inode, struct buffer *target)

@@ -102,8 +102,6 @@ struct stored_record *record_find(const struct stored_volume *volume, uint64_t i
 void record_touch(struct stored_record *record, size_t bytes);
 /* Call when its size or extended attributes have changed. */
 void record_account(struct stored_record *record);
-/* Whether its bytes belong in the journal. */
-bool record_is_inline(const struct stored_record *record);
 /* The two ends of a commit. `offset` is where the batch was written. */
 void records_put(struct stored_volume *volume, struct buffer *batch);
 void records_stored(struct stored_volume *volume, int64_t offset);

@@ -3,6 +3,7 @@
 #include <cpuid.h>
 #include <string.h>
 
+#include "base/prefix.h"
 #include "sentry/fs/proc/files.h"
 
 #define EXTENDED 0x80000000U
@@ -70,9 +71,9 @@ static struct leaf query(uint32_t number, uint32_t subleaf)
 /* Vector instructions are of no use unless the host saves their registers. */
 static bool is_usable(const char *name)
 {
-    uint64_t needed = strncmp(name, "avx512", 6) == 0 ? XSTATE_AVX512
-                      : strncmp(name, "avx", 3) == 0  ? XSTATE_AVX
-                                                      : 0;
+    uint64_t needed = has_prefix(name, "avx512") ? XSTATE_AVX512
+                      : has_prefix(name, "avx")  ? XSTATE_AVX
+                                                 : 0;
     return name[0] != '-' && (platform_info()->fpu_features & needed) == needed;
 }
 
