@@ -144,6 +144,19 @@ static bool continues_word(unsigned char byte, size_t offset)
            (offset < ANY_WORD_BYTES_MAX || isalnum(byte) || strchr(TOKEN_SIGNS, byte));
 }
 
+/* Servers built on http-parser read only the first letter of "HTTP/", or of Icecast's "ICE/". */
+static bool is_loose_request_line(const char *line, const char *rest, size_t length)
+{
+#define AS_TEXT(number, name, text) #text,
+    static const char *const methods[] = {HTTP_METHOD_MAP(AS_TEXT)};
+    size_t method_length = (size_t)(rest - line);
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+        if (strlen(methods[i]) == method_length && memcmp(methods[i], line, method_length) == 0)
+            return length &&
+                   (memmem(rest + 1, length - 1, " H", 2) || memmem(rest + 1, length - 1, " I", 2));
+    return false;
+}
+
 static enum stage open_text(struct inspect *inspect, struct inspect_output *output)
 {
     const struct buffer *opening = &inspect->opening;
@@ -162,7 +175,7 @@ static enum stage open_text(struct inspect *inspect, struct inspect_output *outp
     size_t length = (size_t)((line_end ? line_end : end) - rest);
     if (!line_end && (!length || rest[strspn(rest, BLANKS)] == '/'))
         return refuse(inspect, "an HTTP request line is too long");
-    if (!is_request_line(rest, length))
+    if (!is_request_line(rest, length) && !is_loose_request_line(line, rest, length))
         return send_opening(inspect, output, STAGE_RAW);
     if (has_prefix(line, "PRI * "))
         return refuse(inspect, "the host names in HTTP/2 without TLS cannot be checked; allow and "
