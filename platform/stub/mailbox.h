@@ -8,7 +8,8 @@
  *            `------sentry: command, from any of the three-------'
  *
  * 2. The guest can write all of this at any time. The sentry reads a field once, checks it, and
- *    keeps its own copy of whatever it must trust.
+ *    keeps its own copy of whatever it must trust. No field that it reads is a bool, of which
+ *    the compiler may assume that it is 0 or 1.
  * 3. On the ptrace platform, stops carry the turn, and only commands and their results pass here.
  */
 #pragma once
@@ -124,9 +125,9 @@ struct mailbox {
     _Atomic uint32_t turn;
     _Atomic uint32_t interrupt; /* the sentry wants an event before any more guest code runs */
     uint8_t event, command, prefetch_count, stage_count;
-    bool load_fpu;    /* from `fpu`, before the command */
-    bool has_usage;   /* `usage` is fresh */
-    bool was_starved; /* the last yield took a whole time slice */
+    bool load_fpu;       /* from `fpu`, before the command */
+    uint8_t has_usage;   /* `usage` is fresh */
+    uint8_t was_starved; /* the last yield took a whole time slice */
     uint8_t answered_trap_count;
     int64_t result; /* of a command; for COMMAND_RESUME, the value of rax */
     uint64_t stamp; /* cpu_ticks of the last post or command */
@@ -139,9 +140,10 @@ struct mailbox {
     uint64_t entry, self;
     struct platform_shortcuts shortcuts;
 
-    uint8_t counted_at;         /* 1 + its place in the census, or 0 */
-    uint16_t move_to;           /* 1 + the CPU to go to as it resumes, or 0 */
-    _Atomic bool takes_signals; /* until then it has no stack for them, and `interrupt` must do */
+    uint8_t counted_at; /* 1 + its place in the census, or 0 */
+    uint16_t move_to;   /* 1 + the CPU to go to as it resumes, or 0 */
+    _Atomic uint8_t
+        takes_signals; /* until then it has no stack for them, and `interrupt` must do */
     struct parcel prefetched[PREFETCH_MAX], staged[STAGE_MAX];
     struct {
         int32_t signal, code;
@@ -211,7 +213,7 @@ struct doorbell {
     _Alignas(64) _Atomic uint32_t spinner; /* 1 + the worker that polls on a spare core, or 0 */
     _Atomic uint32_t first_worker;         /* serves CPUs whose own worker is absent */
     _Atomic uint32_t paths_epoch;          /* see platform_paths_changed */
-    _Atomic bool crowded[WORKERS_MAX];     /* yielding there gives the core away for too long */
+    _Atomic uint8_t crowded[WORKERS_MAX];  /* yielding there gives the core away for too long */
     _Alignas(64) _Atomic uint32_t workers[WORKERS_MAX]; /* futexes */
 };
 _Static_assert(sizeof(struct doorbell) <= PAGE_BYTES, "the doorbell is one page");
