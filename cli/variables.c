@@ -47,8 +47,9 @@ static bool has_plain_name(const char *line)
 static const char *kept_syntax(const char *line)
 {
     const char *value = strchr(line, '=');
-    if (!value++)
+    if (!value)
         return NULL;
+    value++;
     if ((value[0] == '"' || value[0] == '\'') && strchr(value + 1, value[0]))
         return "quotes";
     if (*value && (strchr(BLANKS, *value) || strchr(BLANKS, value[strlen(value) - 1])) &&
