@@ -93,7 +93,7 @@ static void note_path(struct task *task, enum trail_kind kind, uint32_t number,
         {trail_text(path), trail_text(absolute.data ? name : NULL)}};
     if (kind != TRAIL_MISSING)
         clue_add(task, CLUES_REFUSED, &entry);
-    else if (is_in_system(path) && !atomic_load(&trail_memory->has_hidden_paths))
+    else if (is_in_system(path) && !(trail_memory && atomic_load(&trail_memory->has_hidden_paths)))
         clue_remember(task, CLUES_MISSING_INSIDE, &entry); /* Compilers miss thousands. */
     else if (is_in_project(path) && !has_prefix(name, "../"))
         clue_add(task, CLUES_MISSING_INSIDE, &entry);
