@@ -5,3 +5,5 @@
 #include <stdint.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+/* Optional; called once, before all else. */
+int LLVMFuzzerInitialize(int *argc, char ***argv) __attribute__((weak));

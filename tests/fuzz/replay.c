@@ -33,6 +33,8 @@ static int replay(const char *path, const struct stat *status, int type)
 
 int main(int argc, char **argv)
 {
+    if (LLVMFuzzerInitialize)
+        LLVMFuzzerInitialize(&argc, &argv);
     for (int i = 1; i < argc; i++) {
         if (argv[i][0] != '-' && ftw(argv[i], replay, OPEN_DIRECTORIES_MAX) != 0) {
             (void)fprintf(stderr, "cannot read %s: %s\n", argv[i], strerror(errno));

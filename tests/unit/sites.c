@@ -1,24 +1,17 @@
 /* The instruction decoder and the choice of what to rewrite, against Zydis. */
-#include <Zydis/Zydis.h>
 #include <link.h>
 #include <string.h>
 
 #include "platform/site.h"
 #include "platform/x86_64/decode.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/true_decoder.h"
 
 /* Zydis's length of the instruction, or 0 if it has none. */
 static size_t true_length(const uint8_t *code, size_t available)
 {
-    ZydisDecoder decoder;
     ZydisDecodedInstruction insn;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-#if __has_include(<Zydis/Encoder.h>) /* version 4 */
-    ZyanStatus status = ZydisDecoderDecodeInstruction(&decoder, NULL, code, available, &insn);
-#else
-    ZyanStatus status = ZydisDecoderDecodeBuffer(&decoder, code, available, &insn);
-#endif
-    return ZYAN_SUCCESS(status) ? insn.length : 0;
+    return true_decode(code, available, &insn) ? insn.length : 0;
 }
 
 TEST(no_valid_instruction_gets_a_wrong_length)

@@ -19,19 +19,21 @@ const uint64_t abi_constants[] = {@constants@};\nconst size_t abi_constant_count
 set(base ${CMAKE_SOURCE_DIR}/base)
 add_library(fuzzed_fibers SHARED ${base}/fiber.c ${base}/kernel_lock.c ${base}/x86_64/switch.S)
 
-add_library(fuzzed_sentry SHARED boot.c calls.c fake_host.c fake_platform.c fake_space.c recipes.c
-            session.c ${CMAKE_CURRENT_BINARY_DIR}/abi_constants.c
+add_library(fuzz_harness OBJECT boot.c calls.c fake_host.c fake_platform.c fake_space.c recipes.c
+            ${CMAKE_CURRENT_BINARY_DIR}/abi_constants.c
             ${CMAKE_SOURCE_DIR}/platform/x86_64/decode.c ${CMAKE_SOURCE_DIR}/platform/x86_64/site.c)
-target_link_libraries(fuzzed_sentry PRIVATE fuzzed_fibers sentry)
-target_link_options(fuzzed_sentry PRIVATE LINKER:-Bsymbolic)
-foreach(symbol malloc calloc realloc free fiber_new log_error host_monotonic_ns host_clock_ns
-        host_random gofer_make_memory gofer_reopen_memory_read_only hostfs_new hostfs_may_change)
-    target_link_options(fuzzed_sentry PRIVATE LINKER:--wrap=${symbol})
-endforeach()
 
-add_fuzz_target(syscalls main.c)
-target_link_libraries(fuzz-syscalls PRIVATE fuzzed_sentry)
-set_target_properties(fuzz-syscalls PROPERTIES ENABLE_EXPORTS ON)
+function(add_sentry_target name session)
+    add_fuzz_target(${name} main.c)
+    add_fuzzed_library(${name} ${session})
+    target_link_libraries(fuzzed-${name} PRIVATE fuzz_harness fuzzed_fibers sentry)
+    wrap_symbols(fuzzed-${name} malloc calloc realloc free fiber_new log_error host_monotonic_ns
+                 host_clock_ns host_random gofer_make_memory gofer_reopen_memory_read_only hostfs_new
+                 hostfs_may_change)
+endfunction()
+
+add_sentry_target(syscalls session.c)
+add_sentry_target(programs ../programs.c)
 if(STOCKADE_FUZZ)
     set_source_files_properties(main.c fake_host.c fake_space.c PROPERTIES
                                 COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)

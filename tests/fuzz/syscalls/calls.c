@@ -16,16 +16,6 @@
 extern const uint64_t abi_constants[];
 extern const size_t abi_constant_count;
 
-uint64_t input_take(struct input *input, size_t length)
-{
-    uint64_t value = 0;
-    length = MIN(length, input->left);
-    memcpy(&value, input->bytes, length);
-    input->bytes += length;
-    input->left -= length;
-    return value;
-}
-
 static unsigned take_byte(struct caller *caller)
 {
     return (unsigned)input_take(caller->input, 1);

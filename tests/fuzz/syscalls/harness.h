@@ -6,16 +6,11 @@
 #pragma once
 
 #include "platform/platform.h"
+#include "tests/fuzz/input.h"
 
 #define SCRATCH_ADDR UINT64_C(0x400000) /* the program's data, where arguments are put */
 #define SCRATCH_BYTES (256 * KIB)
 #define PROGRAM_PATH "/program"
-
-/* Reads as zeroes past its end. */
-struct input {
-    const uint8_t *bytes;
-    size_t left;
-};
 
 /* The paths of the tree as it boots. They are gathered once, and outlive each kernel. */
 struct known_paths {
@@ -70,7 +65,6 @@ struct caller {
     int64_t results[16]; /* the latest that were more than 0 */
     unsigned result_count;
 };
-uint64_t input_take(struct input *input, size_t length);
 /* Puts bytes in the thread's memory, and returns their address. */
 uint64_t caller_place(struct caller *caller, const void *bytes, size_t length);
 uint64_t caller_value(struct caller *caller);

@@ -1,5 +1,4 @@
 /* Runs one input, then checks the library's heap for leaks and undoes all that the input did. */
-#include <link.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/snapshot.h"
 #include "tests/fuzz/syscalls/harness.h"
 
 #define BLOCKS_MAX (1 << 20)
@@ -27,10 +27,7 @@ static struct block {
 static size_t block_count, pending[BLOCKS_MAX], pending_count;
 static unsigned until_failure;
 
-static struct {
-    uintptr_t *start, *saved;
-    size_t words;
-} data;
+static struct snapshot data;
 
 void heap_fail_after(unsigned count)
 {
@@ -143,47 +140,17 @@ static void free_heap(void)
     block_count = 0;
 }
 
-UNCHECKED static void copy_words(uintptr_t *to, const uintptr_t *from, size_t count)
-{
-    __asm__ volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(count) : : "memory");
-}
-
-static int find_data(struct dl_phdr_info *info, UNUSED size_t size, UNUSED void *unused)
-{
-    if (!strstr(info->dlpi_name, "fuzzed_sentry"))
-        return 0;
-    uintptr_t start = 0;
-    uintptr_t end = 0;
-    for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
-         part++) {
-        if (part->p_type == PT_GNU_RELRO)
-            start = info->dlpi_addr + part->p_vaddr + part->p_memsz;
-        if (part->p_type == PT_LOAD)
-            end = info->dlpi_addr + part->p_vaddr + part->p_memsz;
-    }
-    data.start = (uintptr_t *)start;
-    data.words = (end - start) / sizeof(uintptr_t);
-    return 1;
-}
-
-static void prepare(void)
+int LLVMFuzzerInitialize(UNUSED int *argc, UNUSED char ***argv)
 {
     IGNORE(signal(SIGXFSZ, SIG_IGN));
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){FILE_BYTES_MAX, RLIM_INFINITY});
-    dl_iterate_phdr(find_data, NULL);
-    data.saved = malloc(data.words * sizeof(uintptr_t));
-    if (!data.start || !data.saved)
-        abort();
-    copy_words(data.saved, data.start, data.words);
+    return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     static struct known_paths known;
-    if (!data.saved)
-        prepare();
-    /* Not afterwards, as the counters of coverage are among the data. */
-    copy_words(data.start, data.saved, data.words);
+    snapshot_restore(&data);
     until_failure = 0;
     session_run(&(struct input){bytes, size}, &known);
     free_heap();
