@@ -2,8 +2,6 @@
 #include "cli/commands.h"
 
 #include <fcntl.h>
-#include <json-c/json.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,22 +16,6 @@ int parse_format(const char *const *words, const char *const *formats, size_t co
             return (int)i;
     }
     FAIL("unexpected argument \"%s\"; see `stockade --help`", words[words[1] != NULL]);
-}
-
-void json_add_text(struct json_object *object, const char *key, const char *text)
-{
-    if (text && *text)
-        json_object_object_add(object, key, json_object_new_string(text));
-}
-
-void print_json(struct json_object *value)
-{
-    int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    const char *text = value ? json_object_to_json_string_ext(value, style) : NULL;
-    if (!text)
-        FAIL("cannot make the report: %s", error_text(ENOMEM));
-    puts(text);
-    json_object_put(value);
 }
 
 /* Otherwise a descriptor that we open later would be taken for one of them. */

@@ -14,9 +14,3 @@ void fill_standard_descriptors(void);
 /* For a command whose one option is a format: the index in `formats` of the one asked for, or -1 if
  * none is. Any other words end the process. */
 int parse_format(const char *const *words, const char *const *formats, size_t count);
-
-struct json_object;
-/* Adds `text`, unless it is NULL or empty. */
-void json_add_text(struct json_object *object, const char *key, const char *text);
-/* Prints `value` and drops it. */
-void print_json(struct json_object *value);

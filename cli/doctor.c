@@ -1,6 +1,5 @@
 /* `stockade doctor`: finds out what this host offers by running real sandboxes on it. */
 #include <fcntl.h>
-#include <json-c/json.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +10,7 @@
 #include "base/confine.h"
 #include "base/host.h"
 #include "cli/commands.h"
+#include "cli/json_values.h"
 #include "cli/limits/tightness.h"
 #include "cli/sandbox.h"
 
@@ -155,12 +155,12 @@ static json_object *describe_limits(void)
 {
     struct tightness limits[TIGHTNESS_COUNT];
     tightness_find(limits);
-    json_object *entries = json_object_new_object();
+    json_object *entries = json_new_object();
     for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
-        json_object *entry = json_object_new_object();
-        json_add_text(entry, "held_by", limits[i].holder);
-        json_add_text(entry, "detail", limits[i].detail);
-        json_object_object_add(entries, limits[i].flag, entry);
+        json_object *entry = json_new_object();
+        json_put_unless_empty(entry, "held_by", limits[i].holder);
+        json_put_unless_empty(entry, "detail", limits[i].detail);
+        json_put(entries, limits[i].flag, entry);
     }
     return entries;
 }
@@ -168,19 +168,19 @@ static json_object *describe_limits(void)
 static void report_as_json(const struct check *checks, size_t count, const char *summary,
                            bool can_run)
 {
-    json_object *entries = json_object_new_object();
+    json_object *entries = json_new_object();
     for (const struct check *check = checks; check < checks + count; check++) {
-        json_object *entry = json_object_new_object();
-        json_object_object_add(entry, "ok", json_object_new_boolean(check->ok));
-        json_add_text(entry, "detail", check->detail);
-        json_add_text(entry, "advice", check->ok ? NULL : check->advice);
-        json_object_object_add(entries, check->name, entry);
+        json_object *entry = json_new_object();
+        json_put_flag(entry, "ok", check->ok);
+        json_put_unless_empty(entry, "detail", check->detail);
+        json_put_unless_empty(entry, "advice", check->ok ? NULL : check->advice);
+        json_put(entries, check->name, entry);
     }
-    json_object *report = json_object_new_object();
-    json_object_object_add(report, "can_run", json_object_new_boolean(can_run));
-    json_add_text(report, "summary", summary);
-    json_object_object_add(report, "checks", entries);
-    json_object_object_add(report, "limits", describe_limits());
+    json_object *report = json_new_object();
+    json_put_flag(report, "can_run", can_run);
+    json_put_unless_empty(report, "summary", summary);
+    json_put(report, "checks", entries);
+    json_put(report, "limits", describe_limits());
     print_json(report);
 }
 

@@ -54,11 +54,9 @@ static void tell_each(int control, enum egress_setting kind, const struct string
 
 static void tell_secret(int control, const struct secret *secret)
 {
-    struct buffer hosts = {0};
-    for (size_t i = 0; i < secret->option->hosts.count; i++)
-        buffer_printf(&hosts, "%s%s", i ? "," : "", secret->option->hosts.items[i]);
+    const char *hosts = text_join(&secret->option->hosts, ",");
     tell(control, EGRESS_SET_SECRET,
-         text_format("%s\n%s\n%s\n%s", secret->option->name, text_of(&hosts), secret->placeholder,
+         text_format("%s\n%s\n%s\n%s", secret->option->name, hosts, secret->placeholder,
                      secret->value));
 }
 
@@ -76,8 +74,7 @@ static void tell_user(const char *notice)
         return;
     notice_count++;
     log_notice("%.*s", NOTICE_BYTES_MAX, notice);
-    if (terminal_is_raw() && isatty(STDERR_FILENO))
-        IGNORE(write(STDERR_FILENO, "\r", 1));
+    terminal_finish_line();
 }
 
 static int64_t now_ms(void)

@@ -30,11 +30,7 @@ enum flag_trait {
 };
 
 struct flag {
-    const char *name; /* and the key in a policy file */
-    enum {
-        PLANNED, /* refused */
-        WORKS
-    } state;
+    const char *name;  /* and the key in a policy file */
     unsigned uses;     /* enum options_use */
     const char *value; /* its form; NULL for a switch */
     const char *help;

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/command.h"
@@ -61,13 +60,6 @@ static void output_exceeded(void)
 {
     outcome_set_excess(&excess, command->max_output_bytes);
     command->kill(&excess);
-}
-
-static bool is_same_file(int left, int right)
-{
-    struct stat a, b;
-    return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
 }
 
 /* Streams that lead to one place share a pipe, which keeps their order. */

@@ -16,7 +16,7 @@ const struct flag *page_flags(const struct page *page)
     for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
         if (flag->heading)
             heading = flag->heading;
-        if ((flag->uses & page->use) && flag->state == WORKS) {
+        if (flag->uses & page->use) {
             APPEND(taken, count, *flag);
             taken[count - 1].heading = TAKE(heading);
         }

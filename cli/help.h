@@ -24,7 +24,7 @@ extern const size_t page_count;
 
 /* The overview if there is no such subcommand. */
 const struct page *page_named(const char *name);
-/* The flags that work for the page's command. One with a NULL name ends them. */
+/* The flags of the page's command. One with a NULL name ends them. */
 const struct flag *page_flags(const struct page *page);
 /* As in "-v, --volume HOST:GUEST". */
 const char *flag_synopsis(const struct flag *flag);

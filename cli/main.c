@@ -15,7 +15,7 @@ int command_run(const char *const *words)
 {
     static struct options options;
     report_expect(&options);
-    options_parse(words, &options);
+    options_parse_for(FOR_RUN, words, &options);
     report_open();
     if (!options.command[0])
         FAIL("no command to run; try `stockade run python3 job.py`, or see `stockade run --help`");

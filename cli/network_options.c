@@ -125,6 +125,15 @@ struct secret_option *secret_find(const struct network_options *network, const c
     return NULL;
 }
 
+void secrets_add_rules(const struct network_options *network, struct strings *allow)
+{
+    for (size_t i = 0; i < network->secret_count; i++) {
+        const struct strings *hosts = &network->secrets[i].hosts;
+        for (size_t j = 0; j < hosts->count; j++)
+            strings_add_once(allow, text_format("%s:443", hosts->items[j]));
+    }
+}
+
 static struct secret_option *secret_named(struct network_options *network, const char *name)
 {
     struct secret_option *known = secret_find(network, name);

@@ -27,6 +27,8 @@ struct network_options {
 
 /* NULL if there is none. */
 struct secret_option *secret_find(const struct network_options *network, const char *name);
+/* Adds the rules that the secrets imply. */
+void secrets_add_rules(const struct network_options *network, struct strings *allow);
 
 /* Returns NULL, or what is wrong. `origin` is the flag or the preset that gave the rule. */
 MUST_CHECK const char *rule_check(const char *text, const char *origin, struct rule *rule);

@@ -28,8 +28,6 @@ static const struct flag *find_flag(const struct parser *parser, const char *typ
         refuse(parser, text_format("unknown option %s", typed));
     if (!(flag->uses & parser->use))
         refuse(parser, text_format("`stockade %s` does not take %s", use_name(parser->use), typed));
-    if (flag->state == PLANNED)
-        refuse(parser, text_format("%s is not built yet, so nothing was run", typed));
     return flag;
 }
 
@@ -111,9 +109,4 @@ void options_parse_for(enum options_use use, const char *const *words, struct op
     options->command = words;
     options_add_layers(options, use);
     resolve_project(options);
-}
-
-void options_parse(const char *const *words, struct options *options)
-{
-    options_parse_for(FOR_RUN, words, options);
 }

@@ -76,8 +76,6 @@ enum options_use {
  * `command` may be empty. --help prints the command's help, and ends the process as bad usage does.
  */
 void options_parse_for(enum options_use use, const char *const *words, struct options *options);
-/* For run. */
-void options_parse(const char *const *words, struct options *options);
 
 /* Whether `text` can name a sandbox, a snapshot or a cache. Such a name is a safe file name. */
 bool is_stored_name(const char *text);

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "cli/utf8.h"
+
 #define BYTE_ORDER_MARK 0xfeff
 #define HIGH_SURROGATES 0xd800
 #define LOW_SURROGATES 0xdc00
@@ -16,23 +18,13 @@ struct decoder {
     bool is_utf16, is_big_endian;
 };
 
-/* The first code point that takes this many continuation bytes in UTF-8, and their lead's bits. */
-static const uint32_t utf8_firsts[] = {0, 0x80, 0x800, FIRST_PAIRED};
-static const uint8_t utf8_leads[] = {0, 0xc0, 0xe0, 0xf0};
-
 static uint32_t next_utf8(struct decoder *decoder)
 {
-    uint32_t point = *decoder->next++;
-    if (point < 0x80)
-        return point;
-    size_t more = (size_t)(point >= 0xc0) + (point >= 0xe0) + (point >= 0xf0);
-    point -= utf8_leads[more];
-    for (size_t i = 0; i < more; i++) {
-        if (decoder->next == decoder->end || (*decoder->next & 0xc0) != 0x80)
-            return BAD_CODE_POINT;
-        point = point << 6 | (*decoder->next++ & 0x3f);
-    }
-    return more && point >= utf8_firsts[more] ? point : BAD_CODE_POINT;
+    uint32_t point = 0;
+    size_t length =
+        utf8_decode((const char *)decoder->next, (size_t)(decoder->end - decoder->next), &point);
+    decoder->next += length;
+    return length ? point : BAD_CODE_POINT;
 }
 
 static uint32_t next_unit(struct decoder *decoder)
@@ -55,18 +47,6 @@ static uint32_t next_utf16(struct decoder *decoder)
     return FIRST_PAIRED + ((high - HIGH_SURROGATES) << 10) + (low - LOW_SURROGATES);
 }
 
-static void append_utf8(struct buffer *buffer, uint32_t point)
-{
-    size_t more = ARRAY_SIZE(utf8_firsts) - 1;
-    while (point < utf8_firsts[more])
-        more--;
-    uint8_t bytes[ARRAY_SIZE(utf8_firsts)];
-    for (size_t i = more; i > 0; i--, point >>= 6)
-        bytes[i] = 0x80 | (point & 0x3f);
-    bytes[0] = (uint8_t)(utf8_leads[more] | point);
-    buffer_append(buffer, bytes, more + 1);
-}
-
 const char *saved_text_decode(const char *bytes, size_t length, const char **text)
 {
     struct decoder decoder = {.next = (const uint8_t *)bytes,
@@ -87,7 +67,7 @@ const char *saved_text_decode(const char *bytes, size_t length, const char **tex
             continue;
         line += point == '\r' || (point == '\n' && last != '\r');
         last = point;
-        append_utf8(&decoded, point);
+        utf8_append(&decoded, point);
     }
     *text = text_format("%s", text_of(&decoded));
     return NULL;

@@ -1,13 +1,13 @@
 /* `stockade syscalls`: what a guest may call, and what each of our processes may call on the host.
  * Both lists come from the tables that the sentry and the filters are built from. */
 #include <inttypes.h>
-#include <json-c/json.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "abi/syscall_table.h"
 #include "base/filter.h"
 #include "cli/commands.h"
+#include "cli/json_values.h"
 #include "cli/text.h"
 
 extern const struct host_rule sentry_host_rules[], gofer_host_rules[], guest_host_rules[],
@@ -140,11 +140,11 @@ static json_object *calls_as_json(void)
         const struct syscall_info *call = &syscall_table[number];
         if (!call->name)
             continue;
-        json_object *entry = json_object_new_object();
-        json_add_text(entry, "name", call->name);
-        json_object_object_add(entry, "number", json_object_new_int(number));
-        json_add_text(entry, "support", support_names[call->support]);
-        json_add_text(entry, "missing", call->missing);
+        json_object *entry = json_new_object();
+        json_put_unless_empty(entry, "name", call->name);
+        json_put(entry, "number", json_object_new_int(number));
+        json_put_unless_empty(entry, "support", support_names[call->support]);
+        json_put_unless_empty(entry, "missing", call->missing);
         json_object_array_add(calls, entry);
     }
     return calls;
@@ -154,11 +154,11 @@ static json_object *rules_as_json(const struct host_rule *rules)
 {
     json_object *list = json_object_new_array();
     for (const struct host_rule *rule = rules; rule->name; rule++) {
-        json_object *entry = json_object_new_object();
-        json_add_text(entry, "name", rule->name);
-        json_add_text(entry, "action", action_names[rule->action]);
-        json_add_text(entry, "only_if", describe_conditions(rule));
-        json_add_text(entry, "why", rule->why);
+        json_object *entry = json_new_object();
+        json_put_unless_empty(entry, "name", rule->name);
+        json_put_unless_empty(entry, "action", action_names[rule->action]);
+        json_put_unless_empty(entry, "only_if", describe_conditions(rule));
+        json_put_unless_empty(entry, "why", rule->why);
         json_object_array_add(list, entry);
     }
     return list;
@@ -172,13 +172,12 @@ int command_syscalls(const char *const *words)
         print_tables(format > 0);
         return 0;
     }
-    json_object *filters = json_object_new_object();
+    json_object *filters = json_new_object();
     for (size_t i = 0; i < ARRAY_SIZE(host_filters); i++)
-        json_object_object_add(filters, host_filters[i].process,
-                               rules_as_json(host_filters[i].rules));
-    json_object *report = json_object_new_object();
-    json_object_object_add(report, "syscalls", calls_as_json());
-    json_object_object_add(report, "host_filters", filters);
+        json_put(filters, host_filters[i].process, rules_as_json(host_filters[i].rules));
+    json_object *report = json_new_object();
+    json_put(report, "syscalls", calls_as_json());
+    json_put(report, "host_filters", filters);
     print_json(report);
     return 0;
 }

@@ -13,6 +13,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "base/host.h"
 #include "cli/events.h"
 #include "cli/output.h"
 #include "cli/text.h"
@@ -90,6 +91,12 @@ bool terminal_is_raw(void)
     return terminal.is_raw;
 }
 
+void terminal_finish_line(void)
+{
+    if (terminal.is_raw && isatty(STDERR_FILENO))
+        IGNORE(write(STDERR_FILENO, "\r", 1));
+}
+
 bool terminal_saw_suspend_key(void)
 {
     return terminal.saw_suspend_key;
@@ -128,12 +135,6 @@ static void choose_wait(struct source *source)
         source->fd = STDIN_FILENO;
 }
 
-static void close_pipe(int *end)
-{
-    close(*end);
-    *end = -1;
-}
-
 static void read_input(void)
 {
     ssize_t length = read(STDIN_FILENO, terminal.pending, sizeof(terminal.pending) - 1);
@@ -145,7 +146,8 @@ static void read_input(void)
         terminal.saw_suspend_key =
             terminal.is_raw && memchr(terminal.pending, terminal.saved.c_cc[VSUSP], (size_t)length);
     } else if (terminal.input != INPUT_STREAM && !isatty(STDIN_FILENO)) {
-        close_pipe(&terminal.input_pipe); /* The terminal has hung up, and so does the console. */
+        close(
+            fd_take(&terminal.input_pipe)); /* The terminal has hung up, and so does the console. */
         return;
     }
     /* One end-of-file key hands an open line over, and a second ends the input. */
@@ -166,7 +168,7 @@ static void write_input(void)
         terminal.pending_length -= (size_t)written;
         memmove(terminal.pending, terminal.pending + written, terminal.pending_length);
     } else if (errno != EAGAIN) {
-        close_pipe(&terminal.input_pipe);
+        close(fd_take(&terminal.input_pipe));
     }
 }
 

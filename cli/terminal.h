@@ -15,6 +15,8 @@ void terminal_open_console(uint32_t fd_count, bool forced, struct console_settin
 bool terminal_size(struct linux_winsize *size);
 /* Whether keys such as Ctrl-Z reach the guest as bytes, not as signals to the supervisor. */
 bool terminal_is_raw(void);
+/* Call after a message of ours: a raw terminal does not return its cursor by itself. */
+void terminal_finish_line(void);
 /* Whether the last keys that reached it so included the one that suspends a job. */
 bool terminal_saw_suspend_key(void);
 

@@ -1,14 +1,10 @@
-/* Strings, paths and lists for the supervisor. */
+/* Strings and lists of them. */
 #include "cli/text.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
-
-#include "base/host.h"
 
 #define ARRAY_FIRST_CAPACITY 16
 #define NEAREST_BYTES_MAX 64
@@ -50,6 +46,29 @@ void strings_add_once(struct strings *strings, const char *item)
 {
     if (!strings_has(strings, item))
         strings_add(strings, item);
+}
+
+void strings_add_pair(struct strings *strings, const char *first, const char *second)
+{
+    strings_add(strings, first);
+    strings_add(strings, second);
+}
+
+static int compare_items(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+void strings_sort(struct strings *strings)
+{
+    if (strings->count)
+        qsort(strings->items, strings->count, sizeof(*strings->items), compare_items);
+}
+
+bool strings_search(const struct strings *strings, const char *item)
+{
+    return strings->count &&
+           bsearch(&item, strings->items, strings->count, sizeof(item), compare_items);
 }
 
 void strings_remove(struct strings *strings, const char *item)
@@ -154,89 +173,4 @@ char *text_lower(const char *text)
     for (char *letter = lower; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     return lower;
-}
-
-int text_read_descriptor(int fd, struct buffer *content)
-{
-    while (content->length <= TEXT_FILE_BYTES_MAX) {
-        char chunk[8 * KIB];
-        ssize_t length = read(fd, chunk, sizeof(chunk));
-        if (length <= 0)
-            return length < 0 ? -errno : 0;
-        buffer_append(content, chunk, (size_t)length);
-        if (content->failed)
-            out_of_memory();
-    }
-    return -EFBIG;
-}
-
-int text_read_bytes(const char *path, struct buffer *content)
-{
-    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    return fd < 0 ? -errno : text_read_descriptor(fd, content);
-}
-
-char *text_read_file(const char *path)
-{
-    AUTO(buffer) struct buffer content = {0};
-    int err = text_read_bytes(path, &content);
-    const char *text = text_of(&content);
-    errno = err < 0 ? -err : EILSEQ;
-    return err == 0 && strlen(text) == content.length ? text_format("%s", text) : NULL;
-}
-
-const char *path_absolute(const char *base, const char *path)
-{
-    char *text = text_format("%s/%s", path[0] == '/' ? "" : base, path);
-    size_t end = 0; /* of the result, which never overtakes the part being read */
-    for (const char *part = text; *part;) {
-        part += strspn(part, "/");
-        size_t length = strcspn(part, "/");
-        if (length == 2 && strncmp(part, "..", 2) == 0) {
-            while (end > 0 && text[--end] != '/')
-                continue;
-        } else if (length > 1 || (length == 1 && part[0] != '.')) {
-            text[end++] = '/';
-            memmove(text + end, part, length);
-            end += length;
-        }
-        part += length;
-    }
-    text[0] = '/';
-    text[MAX(end, 1)] = '\0';
-    return text;
-}
-
-const char *path_from_here(const char *path)
-{
-    if (path[0] == '/')
-        return path;
-    const char *here = getcwd(NULL, 0);
-    if (!here)
-        FAIL("cannot find \"%s\": the current directory is gone; give an absolute path", path);
-    return strstr(path, "..") ? text_format("%s/%s", here, path) : path_absolute(here, path);
-}
-
-const char *path_parent(const char *path)
-{
-    return path_absolute(path, "..");
-}
-
-bool path_within(const char *path, const char *ancestor)
-{
-    const char *rest = text_after(path, ancestor);
-    return rest && (rest[0] == '\0' || rest[0] == '/' || ancestor[1] == '\0');
-}
-
-bool path_exists(const char *directory, const char *name)
-{
-    return access(text_format("%s/%s", directory, name), F_OK) == 0;
-}
-
-const char *escape_wildcards(const char *path)
-{
-    struct buffer text = {0};
-    for (; *path; path++)
-        buffer_printf(&text, "%s%c", strchr(WILDCARDS "\\", *path) ? "\\" : "", *path);
-    return text_of(&text);
 }

@@ -29,6 +29,11 @@ bool strings_has(const struct strings *strings, const char *item);
 void strings_remove(struct strings *strings, const char *item);
 /* Adds `item` unless it is there already. */
 void strings_add_once(struct strings *strings, const char *item);
+void strings_add_pair(struct strings *strings, const char *first, const char *second);
+/* As strcmp orders them. */
+void strings_sort(struct strings *strings);
+/* As strings_has, but quick, for those that are sorted. */
+bool strings_search(const struct strings *strings, const char *item);
 
 PRINTF_LIKE(1) char *text_format(const char *format, ...);
 /* The buffer's text; "" if it is empty. */
@@ -44,6 +49,7 @@ const char *text_nearest(const char *text, const struct strings *choices, size_t
 struct strings text_lines(const char *text);
 char *text_lower(const char *text);
 
+/* text_files.c */
 #define TEXT_FILE_BYTES_MAX (16 * MIB)
 /* Appends the whole file. -EFBIG if it is over the limit. */
 MUST_CHECK int text_read_bytes(const char *path, struct buffer *content);
@@ -51,7 +57,11 @@ MUST_CHECK int text_read_descriptor(int fd, struct buffer *content);
 /* The whole file; NULL, with errno set, if it cannot be read, is over the limit, or has a NUL
  * byte (EILSEQ). */
 char *text_read_file(const char *path);
+/* Whether two descriptors are for one file. */
+bool is_same_file(int left, int right);
 
+/* paths.c */
+const char *path_in(const char *directory, const char *name);
 /* `path` made absolute from `base`, without ".", ".." and extra slashes. Looks at no file. */
 const char *path_absolute(const char *base, const char *path);
 /* An absolute path to the same file as `path`. It keeps "..", which may follow a link. */

@@ -53,18 +53,12 @@ static bool mentions(const char *words, const char *name, const char *sequel)
     return false;
 }
 
-static const char *last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static bool mentions_path(const char *words, const struct clue *clue)
 {
     static const char *const sequels[] = {": not found", ": command not found",
                                           ": cannot open shared object"};
     for (size_t i = 0; i < ARRAY_SIZE(sequels); i++) {
-        if (mentions(words, last_name(clue->texts[0]), sequels[i]))
+        if (mentions(words, basename(clue->texts[0]), sequels[i]))
             return true;
     }
     return mentions(words, clue->texts[0], "") || mentions(words, clue->texts[1], "");
@@ -92,7 +86,7 @@ static bool is_part_of_search(const struct clue *clue)
 {
     for (const struct clue *other = clues; other < clues + clue_count; other++) {
         if (other->event.kind == TRAIL_MISSING && strcmp(other->texts[0], clue->texts[0]) != 0 &&
-            strcmp(last_name(other->texts[0]), last_name(clue->texts[0])) == 0)
+            strcmp(basename(other->texts[0]), basename(clue->texts[0])) == 0)
             return true;
     }
     return false;

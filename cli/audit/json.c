@@ -7,6 +7,7 @@
 
 #include "base/host.h"
 #include "cli/audit/masks.h"
+#include "cli/utf8.h"
 
 #define REPLACEMENT_CHARACTER 0xfffd
 
@@ -82,33 +83,6 @@ void json_word(struct json *json, const char *key, const char *word)
     }
 }
 
-/* The length of the UTF-8 sequence at `bytes`, or 0 if it is none. */
-static size_t decode(const uint8_t *bytes, size_t available, uint32_t *code)
-{
-    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
-    *code = bytes[0];
-    if (bytes[0] < 0x80)
-        return 1;
-    size_t length = (size_t)__builtin_clz(~((uint32_t)bytes[0] << 24));
-    if (length < 2 || length >= ARRAY_SIZE(lowest) || length > available)
-        return 0;
-    *code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes[i] & 0x3fU);
-    }
-    bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < lowest[length] || *code > 0x10ffff || is_surrogate ? 0 : length;
-}
-
-/* Controls, and what breaks a line or turns the text around. */
-static bool is_unprintable(uint32_t code)
-{
-    return code < ' ' || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069);
-}
-
 /* Returns whether the string has the same bytes. */
 static bool append_string(struct buffer *out, const char *bytes, size_t length)
 {
@@ -117,9 +91,9 @@ static bool append_string(struct buffer *out, const char *bytes, size_t length)
     buffer_puts(out, "\"");
     for (size_t at = 0, size; at < length; at += size) {
         uint32_t code;
-        size = decode((const uint8_t *)bytes + at, length - at, &code);
+        size = utf8_decode(bytes + at, length - at, &code);
         bool is_syntax = code == '"' || code == '\\';
-        if (size && !is_syntax && !is_unprintable(code))
+        if (size && !is_syntax && !utf8_is_unprintable(code))
             continue;
         buffer_append(out, bytes + copied, at - copied);
         if (size && is_syntax)
@@ -195,11 +169,4 @@ void json_string(struct json *json, const char *key, const char *text)
 void json_text_list(struct json *json, const char *key, struct json_text texts)
 {
     add_text(json, key, texts, true);
-}
-
-size_t text_printable_length(const char *bytes, size_t available)
-{
-    uint32_t code = 0;
-    size_t length = decode((const uint8_t *)bytes, available, &code);
-    return is_unprintable(code) ? 0 : length;
 }

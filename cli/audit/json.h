@@ -23,9 +23,6 @@ void json_time(struct json *json, const char *key, int64_t monotonic_ns);
 /* Our own plain ASCII, or null. */
 void json_word(struct json *json, const char *key, const char *word);
 
-/* The length of the character at `bytes`; 0 if it is no UTF-8, or a terminal would obey it. */
-size_t text_printable_length(const char *bytes, size_t available);
-
 struct json_text {
     const char *bytes;
     size_t length;

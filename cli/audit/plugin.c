@@ -172,11 +172,11 @@ int audit_make_trail(enum part part)
     return reader_make_trail(witnesses[part]);
 }
 
-static bool is_same_file(int one, int other)
+/* A terminal or /dev/null keeps nothing, so it may be shared. */
+static bool shares_file(int one, int other)
 {
-    struct stat first, second;
-    return fstat(one, &first) == 0 && fstat(other, &second) == 0 && !S_ISCHR(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    struct stat status;
+    return is_same_file(one, other) && fstat(one, &status) == 0 && !S_ISCHR(status.st_mode);
 }
 
 static void open_log(const struct sandbox *sandbox)
@@ -184,13 +184,13 @@ static void open_log(const struct sandbox *sandbox)
     const struct options *options = sandbox->options;
     int fd = sink_open(options->audit, "--audit", false);
     for (int given = 0; given <= STDERR_FILENO + (int)options->preserved_fds; given++) {
-        if (is_same_file(fd, given))
+        if (shares_file(fd, given))
             FAIL(
                 "cannot keep the audit log in \"%s\": the guest has that as its descriptor %d, and "
                 "could forge records; give --audit a file of its own",
                 options->audit, given);
     }
-    if (is_same_file(fd, report_file()))
+    if (shares_file(fd, report_file()))
         FAIL("--audit and --report name the same file; give each its own");
     log_file = fd;
     audit_log_open(fd, options->audit);
@@ -212,10 +212,8 @@ static void prepare(struct sandbox *sandbox)
 static void hide_file(struct policy *policy, int fd)
 {
     const char *path = fd < 0 ? NULL : sink_path(fd);
-    if (path) {
-        strings_add(&policy->gofer_words, GOFER_HIDE);
-        strings_add(&policy->gofer_words, path);
-    }
+    if (path)
+        strings_add_pair(&policy->gofer_words, GOFER_HIDE, path);
 }
 
 static void configure(struct sandbox *sandbox)

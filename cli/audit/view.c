@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/audit/path_rules.h"
+#include "cli/policy/path_rules.h"
 #include "cli/policy/plan.h"
 
 static const struct policy *policy;

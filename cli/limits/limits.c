@@ -2,12 +2,12 @@
 #include "cli/limits/limits.h"
 
 #include <inttypes.h>
-#include <json-c/json.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
+#include "cli/json_values.h"
 #include "cli/limits/census.h"
 #include "cli/limits/cgroup.h"
 #include "cli/limits/memfds.h"
@@ -281,23 +281,16 @@ int64_t limits_cpu_ns(void)
     return current_usage().cpu_ns;
 }
 
-static void add_number(json_object *object, const char *key, uint64_t value)
-{
-    json_object_object_add(object, key, json_object_new_uint64(value));
-}
-
 static void describe(UNUSED struct sandbox *sandbox, json_object *description)
 {
     if (is_left_to_host)
         return;
     struct monitor_usage now = current_usage();
-    json_object *usage = json_object_new_object();
+    json_object *usage = json_put_object(description, "usage");
     double seconds = (double)now.cpu_ns / NS_PER_SEC;
-    json_object_object_add(usage, "cpu_seconds",
-                           json_object_new_double_s(seconds, text_format("%.3f", seconds)));
-    add_number(usage, "memory_bytes", now.memory_bytes);
-    add_number(usage, "peak_memory_bytes", now.peak_memory_bytes);
-    json_object_object_add(description, "usage", usage);
+    json_put(usage, "cpu_seconds", json_object_new_double_s(seconds, text_format("%.3f", seconds)));
+    json_put_number(usage, "memory_bytes", now.memory_bytes);
+    json_put_number(usage, "peak_memory_bytes", now.peak_memory_bytes);
 }
 
 static void ending(struct sandbox *sandbox)

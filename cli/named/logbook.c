@@ -67,12 +67,6 @@ static size_t read_file(int fd, void (*visit)(const struct logbook_record *, voi
     return done;
 }
 
-static bool is_same_file(int left, int right)
-{
-    struct stat a, b;
-    return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_ino == b.st_ino;
-}
-
 void logbook_read(const char *name, const char *file,
                   void (*visit)(const struct logbook_record *record, void *context), void *context)
 {

@@ -8,6 +8,7 @@
 #include "cli/named/logbook.h"
 #include "cli/named/named.h"
 #include "cli/store/state.h"
+#include "cli/utf8.h"
 
 struct view {
     uint32_t command; /* or 0 for all */
@@ -35,7 +36,7 @@ static void show(struct view *view)
         json_close(&json, '}');
         buffer_puts(&json.text, "\n");
     } else if (view->is_terminal) {
-        named_escape(&json.text, bytes.data, bytes.length, "\n\t");
+        utf8_escape(&json.text, bytes.data, bytes.length, "\n\t");
     } else {
         buffer_append(&json.text, bytes.data, bytes.length);
     }

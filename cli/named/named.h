@@ -42,8 +42,6 @@ bool named_load(const char *name, struct options *options);
 struct strings named_operands(const char *command, const char *const *words, size_t least,
                               size_t most, const char *flag, bool *is_set);
 uint32_t named_command_id(const char *text);
-/* Appends outside text, with \xNN for each byte that is not printable and not in `kept`. */
-void named_escape(struct buffer *out, const char *bytes, size_t length, const char *kept);
 
 /* start.c. Holds the sandbox's lock while it calls `while_stopped`. One that was running is ended
  * for that, and is then started again. */

@@ -106,8 +106,7 @@ static void show_notice(const char *line)
 {
     const char *text = text_after(line, "stockade: ");
     log_notice("%s", text ? text : line);
-    if (terminal_is_raw() && isatty(STDERR_FILENO))
-        IGNORE(write(STDERR_FILENO, "\r", 1));
+    terminal_finish_line();
 }
 
 static void hear_event(const struct json_object *news)

@@ -8,6 +8,7 @@
 #include "cli/named/named.h"
 #include "cli/pack.h"
 #include "cli/store/state.h"
+#include "cli/utf8.h"
 
 #define DESCRIBE_PATIENCE_MS 5000
 #define DEPTH_MAX 8
@@ -70,7 +71,7 @@ static void print_document(const char *key, struct json_object *value)
 static const char *escaped(const char *text)
 {
     struct buffer out = {0};
-    named_escape(&out, text, strlen(text), "");
+    utf8_escape(&out, text, strlen(text), "");
     return text_of(&out);
 }
 

@@ -248,10 +248,6 @@ int command_start(const char *const *words)
 {
     static struct options options;
     options_parse_for(FOR_START, words, &options);
-    if (options.command[0])
-        FAIL("unexpected argument \"%s\"; options go before the name, and `stockade exec` runs "
-             "commands",
-             options.command[0]);
     log_set_quiet(options.quiet);
     check_audit(options.audit);
     while (!try_start(&options))

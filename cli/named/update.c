@@ -5,6 +5,7 @@
 #include <sys/file.h>
 
 #include "cli/egress.h"
+#include "cli/json_values.h"
 #include "cli/named/named.h"
 #include "cli/named/server.h"
 #include "cli/store/files.h"
@@ -28,14 +29,6 @@ static struct strings strings_of(struct json_object *list)
         strings_add(&strings, text_format("%s", text ? text : ""));
     }
     return strings;
-}
-
-static struct json_object *list_of(const struct strings *strings)
-{
-    struct json_object *list = json_object_new_array();
-    for (size_t i = 0; list && i < strings->count; i++)
-        json_object_array_add(list, json_object_new_string(strings->items[i]));
-    return list;
 }
 
 static const char *tell_plugins(struct sandbox *sandbox, const struct options *options)
@@ -143,13 +136,9 @@ static void put_rules(struct json_object *request, const struct options *options
         .network = {.mode = given->mode, .allow = given->allow, .deny = given->deny}};
     struct policy policy = {0};
     policy_make(&probe, &policy);
-    for (size_t i = 0; i < given->secret_count; i++) {
-        const struct strings *hosts = &given->secrets[i].hosts;
-        for (size_t j = 0; j < hosts->count; j++)
-            strings_add_once(&policy.network.allow, text_format("%s:443", hosts->items[j]));
-    }
-    wire_put(request, "allow", list_of(&policy.network.allow));
-    wire_put(request, "deny", list_of(&policy.network.deny));
+    secrets_add_rules(given, &policy.network.allow);
+    json_put_texts(request, "allow", policy.network.allow.items, policy.network.allow.count);
+    json_put_texts(request, "deny", policy.network.deny.items, policy.network.deny.count);
 }
 
 static bool concerns_network(const struct options *given)
@@ -167,8 +156,6 @@ int command_update(const char *const *words)
 {
     struct options given = {0}, options = {0};
     options_parse_for(FOR_UPDATE, words, &given);
-    if (given.command[0])
-        FAIL("unexpected argument \"%s\"; options go before the name", given.command[0]);
     log_set_quiet(given.quiet);
     const char *name = given.name;
     state_require(name);

@@ -1,8 +1,6 @@
-/* The command lines of the subcommands that take only names and a switch, and the guest's words
- * in what they print. */
+/* The command lines of the subcommands that take only names and a switch. */
 #include <string.h>
 
-#include "cli/audit/json.h"
 #include "cli/help.h"
 #include "cli/named/named.h"
 #include "cli/units.h"
@@ -37,17 +35,4 @@ uint32_t named_command_id(const char *text)
     if (!parse_number(text, UINT32_MAX, &id) || !id)
         FAIL("\"%s\" is not a command's id; give the number that `stockade exec -d` printed", text);
     return (uint32_t)id;
-}
-
-void named_escape(struct buffer *out, const char *bytes, size_t length, const char *kept)
-{
-    while (length) {
-        size_t step = text_printable_length(bytes, length);
-        if (step || (*bytes && strchr(kept, *bytes)))
-            buffer_append(out, bytes, MAX(step, 1));
-        else
-            buffer_printf(out, "\\x%02x", (uint8_t)*bytes);
-        bytes += MAX(step, 1);
-        length -= MAX(step, 1);
-    }
 }

@@ -1,8 +1,7 @@
-/* Small helpers over json-c and the filesystem. */
+/* Replaces and reads whole files, and tells the time for them. */
 #include "cli/oci/files.h"
 
 #include <fcntl.h>
-#include <json-c/json.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -11,57 +10,6 @@
 #include "base/host.h"
 
 #define TM_FIRST_YEAR 1900
-
-static void *made(void *result)
-{
-    if (!result)
-        log_fatal("cannot make JSON: %s", error_text(ENOMEM));
-    return result;
-}
-
-struct json_object *json_new_object(void)
-{
-    return made(json_object_new_object());
-}
-
-struct json_object *json_put(struct json_object *object, const char *key, struct json_object *value)
-{
-    return made(json_object_object_add(object, key, made(value)) == 0 ? value : NULL);
-}
-
-void json_put_text(struct json_object *object, const char *key, const char *text)
-{
-    json_put(object, key, json_object_new_string(text));
-}
-
-void json_put_number(struct json_object *object, const char *key, uint64_t number)
-{
-    json_put(object, key, json_object_new_uint64(number));
-}
-
-void json_put_texts(struct json_object *object, const char *key, const char *const *texts,
-                    size_t count)
-{
-    struct json_object *array = json_put(object, key, json_object_new_array());
-    for (size_t i = 0; i < count; i++)
-        json_object_array_add(array, made(json_object_new_string(texts[i])));
-}
-
-static const char *json_text(struct json_object *value, int style)
-{
-    return made(
-        (char *)json_object_to_json_string_ext(value, style | JSON_C_TO_STRING_NOSLASHESCAPE));
-}
-
-const char *json_line(struct json_object *value)
-{
-    return json_text(value, JSON_C_TO_STRING_PLAIN);
-}
-
-const char *json_pretty(struct json_object *value)
-{
-    return json_text(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED);
-}
 
 const char *time_text(void)
 {

@@ -1,22 +1,9 @@
-/* The JSON and the files that stockade-oci writes and reads. Failures end the process. */
+/* The files that stockade-oci writes and reads. Failures end the process. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "cli/text.h"
-
-struct json_object;
-struct json_object *json_new_object(void);
-/* These take over `value`, and return it. */
-struct json_object *json_put(struct json_object *object, const char *key,
-                             struct json_object *value);
-void json_put_text(struct json_object *object, const char *key, const char *text);
-void json_put_number(struct json_object *object, const char *key, uint64_t number);
-void json_put_texts(struct json_object *object, const char *key, const char *const *texts,
-                    size_t count);
-/* The text lives as long as `value`. */
-const char *json_line(struct json_object *value);
-const char *json_pretty(struct json_object *value);
+#include "cli/json_values.h"
 
 /* Now, as RFC 3339 has it. */
 const char *time_text(void);

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -12,6 +11,7 @@
 #include "abi/fs.h"
 #include "base/host.h"
 #include "cli/oci/seccomp.h"
+#include "cli/oci/tree.h"
 #include "cli/policy/plan.h"
 #include "gofer/policy.h"
 
@@ -21,12 +21,6 @@
 
 static const char *const *sysctls;
 static struct seccomp_program filter;
-
-static void add_word(struct policy *policy, const char *word, const char *value)
-{
-    strings_add(&policy->gofer_words, word);
-    strings_add(&policy->gofer_words, value);
-}
 
 static void add_entry(struct policy *policy, struct mount_config entry)
 {
@@ -42,7 +36,7 @@ static void add_tree(struct policy *policy, const char *host, struct mount_confi
     entry.kind = entry.read_only ? MOUNT_HOST_READ : MOUNT_HOST_WRITE;
     entry.tree = (uint32_t)count;
     add_entry(policy, entry);
-    add_word(policy, entry.read_only ? GOFER_READ : GOFER_WRITE, host);
+    strings_add_pair(&policy->gofer_words, entry.read_only ? GOFER_READ : GOFER_WRITE, host);
     strings_add(&policy->tree_paths, host);
     strings_add(&policy->tree_flags, "the engine");
     APPEND(policy->tree_patterns, count, (struct strings){0});
@@ -64,10 +58,8 @@ static const char *find_on_host(const struct policy *policy, const char *path, s
     if (mount->kind != MOUNT_HOST_READ && mount->kind != MOUNT_HOST_WRITE)
         return NULL;
     AUTO(fd) int tree = open(policy->tree_paths.items[mount->tree], O_PATH | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     const char *rest = text_format("./%s", path + strlen(mount->path));
-    AUTO(fd) int fd = (int)host_call(SYS_openat2, tree, rest, &how, sizeof(how));
+    AUTO(fd) int fd = tree_open(tree, rest, O_PATH);
     if (fd < 0 || fstat(fd, status) < 0)
         return NULL;
     return link_target(text_format("/proc/self/fd/%d", fd));
@@ -132,7 +124,7 @@ static void add_bind(struct policy *policy, const struct oci_mount *mount,
     } else if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)) {
         add_tree(policy, host, entry);
         if (!mount->is_recursive)
-            add_word(policy, GOFER_ALONE, host);
+            strings_add_pair(&policy->gofer_words, GOFER_ALONE, host);
     } else if (S_ISCHR(status.st_mode) && is_own_device(status.st_rdev)) {
         entry.kind = MOUNT_DEVICE;
         entry.tree = LINUX_MKDEV(major(status.st_rdev), minor(status.st_rdev));
@@ -207,7 +199,8 @@ static struct mount_config plan_cover(struct policy *policy, enum mount_kind kin
             return entry;
     }
     if (host)
-        add_word(policy, kind == MOUNT_MASK ? GOFER_HIDE : GOFER_PROTECT, host);
+        strings_add_pair(&policy->gofer_words, kind == MOUNT_MASK ? GOFER_HIDE : GOFER_PROTECT,
+                         host);
     if (host && kind == MOUNT_MASK)
         entry.mode = status.st_mode & S_IFMT;
     return entry;
@@ -282,7 +275,7 @@ void oci_describe_kernel(const struct oci_config *config, struct policy *policy)
 {
     add_tree(policy, config->root,
              (struct mount_config){.path = "/", .read_only = config->root_is_read_only});
-    add_word(policy, GOFER_CONTAINER, config->root);
+    strings_add_pair(&policy->gofer_words, GOFER_CONTAINER, config->root);
     if (!has_dev(config))
         add_entry(policy, (struct mount_config){.kind = MOUNT_DEV, .path = "/dev"});
     for (size_t i = 0; i < config->mount_count; i++)

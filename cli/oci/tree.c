@@ -26,7 +26,7 @@ enum {
     PASSWD_HOME = 5,
 };
 
-static int open_in(int root, const char *path, int flags)
+int tree_open(int root, const char *path, int flags)
 {
     struct open_how how = {.flags = (uint64_t)flags | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
@@ -41,7 +41,7 @@ static int open_in(int root, const char *path, int flags)
 static int make_entry(int root, const char *parent, const char *name, bool is_directory,
                       char target[PATH_MAX])
 {
-    AUTO(fd) int directory = open_in(root, parent, O_PATH | O_DIRECTORY);
+    AUTO(fd) int directory = tree_open(root, parent, O_PATH | O_DIRECTORY);
     if (directory < 0)
         return directory;
     int64_t length = host_call(SYS_readlinkat, directory, name, target, PATH_MAX - 1);
@@ -56,7 +56,7 @@ static int make_entry(int root, const char *parent, const char *name, bool is_di
 /* Opens `path`, and first makes what is missing of it, also behind links that lead nowhere. */
 static int make_path(int root, const char *path, bool is_directory)
 {
-    int fd = open_in(root, path, O_PATH);
+    int fd = tree_open(root, path, O_PATH);
     if (fd != -ENOENT)
         return fd;
     const char *done = "/";
@@ -76,7 +76,7 @@ static int make_path(int root, const char *path, bool is_directory)
         else if (!*target)
             done = path_absolute(done, name);
     }
-    return open_in(root, done, O_PATH);
+    return tree_open(root, done, O_PATH);
 }
 
 static int restrict_mount(int tree, uint64_t attributes, bool is_recursive)
@@ -193,7 +193,7 @@ void tree_enter(int root, const struct oci_config *config, bool may_pivot)
 static const char *read_passwd(int root)
 {
     /* It may be a FIFO or a device, which must not even be opened. */
-    AUTO(fd) int place = open_in(root, "/etc/passwd", O_PATH);
+    AUTO(fd) int place = tree_open(root, "/etc/passwd", O_PATH);
     struct stat status;
     if (place < 0 || fstat(place, &status) < 0 || !S_ISREG(status.st_mode))
         return "";

@@ -11,5 +11,8 @@ MUST_CHECK int tree_build(const struct oci_config *config);
 /* Makes it our root directory. The tree is hostile, so from then on this process is kept from
  * opening or executing anything in it. */
 void tree_enter(int root, const struct oci_config *config, bool may_pivot);
+/* Opens `path` as if `root` were "/". Returns a descriptor, or a negative errno. */
+MUST_CHECK int tree_open(int root, const char *path, int flags);
+
 /* The home of `uid` by the /etc/passwd below `root`, or "/". */
 const char *tree_find_home(int root, uint32_t uid);

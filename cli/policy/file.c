@@ -1,10 +1,10 @@
 /* Reads and writes policy files. A stored sandbox keeps its options as one. */
 #include "cli/policy/file.h"
 
-#include <json-c/json.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/json_values.h"
 #include "cli/policy/json.h"
 #include "cli/presets/preset.h"
 #include "cli/variables.h"
@@ -84,8 +84,6 @@ static const char *read_member(const struct node *node, enum options_use use,
     }
     if (!(flag->uses & use))
         return node_problem(node, "`stockade %s` does not take this key", use_name(use));
-    if (flag->state == PLANNED)
-        return node_problem(node, "this is not built yet, so nothing was run");
     return take_member(flag, node, options);
 }
 
@@ -146,8 +144,8 @@ static const char *stored_value(const struct flag *flag, const char *value)
 
 static json_object *write_policy(const struct options *options, bool is_stored)
 {
-    json_object *file = json_object_new_object();
-    json_object_object_add(file, "version", json_object_new_int(POLICY_VERSION));
+    json_object *file = json_new_object();
+    json_put(file, "version", json_object_new_int(POLICY_VERSION));
     for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
         struct strings values = flag_values(flag, options);
         json_object *member = NULL;
@@ -163,7 +161,7 @@ static json_object *write_policy(const struct options *options, bool is_stored)
                 json_object_array_add(member, item);
         }
         if (member)
-            json_object_object_add(file, flag->name, member);
+            json_put(file, flag->name, member);
     }
     return file;
 }
@@ -180,11 +178,9 @@ const char *options_store(const struct options *options)
         anchored.project = getcwd(NULL, 0);
     if (!anchored.project)
         anchored.project = "/";
-    const char *text = json_object_to_json_string_ext(
-        write_policy(&anchored, true),
-        JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = json_pretty(write_policy(&anchored, true));
     struct options again = {0};
-    const char *problem = text ? options_load(text, strlen(text), &again) : error_text(ENOMEM);
+    const char *problem = options_load(text, strlen(text), &again);
     if (problem)
         FAIL("cannot store the sandbox's options: %s", problem);
     return text_format("%s\n", text);

@@ -4,25 +4,20 @@
 #include "cli/policy/plan.h"
 #include "gofer/policy.h"
 
-static void add_rule(struct strings *gofer_words, const char *word, const char *value)
-{
-    strings_add(gofer_words, word);
-    strings_add(gofer_words, value);
-}
-
 /* Hides the host's `path`, or what `glob` matches beneath it. */
 static void hide_on_host(struct plan *plan, const char *path, const char *glob,
                          struct strings *gofer_words)
 {
     const char *target = route_of("/", path).end;
     if (glob) {
-        add_rule(gofer_words, GOFER_HIDE_GLOB, path_absolute(escape_wildcards(target), glob));
+        strings_add_pair(gofer_words, GOFER_HIDE_GLOB,
+                         path_absolute(escape_wildcards(target), glob));
         return;
     }
     const char *link = path_absolute(route_of("/", path_parent(path)).end, basename(path));
-    add_rule(gofer_words, GOFER_HIDE, target);
+    strings_add_pair(gofer_words, GOFER_HIDE, target);
     if (strcmp(link, target) != 0)
-        add_rule(gofer_words, GOFER_HIDE, link);
+        strings_add_pair(gofer_words, GOFER_HIDE, link);
 
     for (size_t i = plan->place_count; i-- > 0;) {
         const struct place *place = &plan->places[i];

@@ -61,11 +61,7 @@ void plan_network(struct plan *plan)
     struct network_policy *network = plan->network;
     expand_rules(plan, &options->allow, &network->allow);
     expand_rules(plan, &options->deny, &network->deny);
-    for (size_t i = 0; i < options->secret_count; i++) {
-        const struct strings *hosts = &options->secrets[i].hosts;
-        for (size_t j = 0; j < hosts->count; j++)
-            strings_add_once(&network->allow, text_format("%s:443", hosts->items[j]));
-    }
+    secrets_add_rules(options, &network->allow);
     if (network->allow.count + network->deny.count > RULES_MAX)
         FAIL("more than %d network rules are given; join some with *.name or a CIDR range",
              RULES_MAX);

@@ -102,14 +102,10 @@ static uint32_t add_tree(const struct place *place, struct policy *policy)
     else
         strings_add(words, place->is_system ? GOFER_SYSTEM : GOFER_READ);
     strings_add(words, place->host);
-    for (size_t i = 0; i < place->only.count; i++) {
-        strings_add(words, GOFER_ONLY);
-        strings_add(words, place->only.items[i]);
-    }
-    for (size_t i = 0; i < place->protected_globs.count; i++) {
-        strings_add(words, GOFER_PROTECT_GLOB);
-        strings_add(words, place->protected_globs.items[i]);
-    }
+    for (size_t i = 0; i < place->only.count; i++)
+        strings_add_pair(words, GOFER_ONLY, place->only.items[i]);
+    for (size_t i = 0; i < place->protected_globs.count; i++)
+        strings_add_pair(words, GOFER_PROTECT_GLOB, place->protected_globs.items[i]);
     size_t count = policy->tree_paths.count;
     APPEND(policy->tree_patterns, count, place->only);
     strings_add(&policy->tree_flags, place->flag);

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "cli/policy/plan.h"
+#include "cli/policy/repository.h"
 #include "cli/review/host_runs.h"
-#include "cli/review/repository.h"
 #include "gofer/policy.h"
 
 /* The git work tree around the current directory, else that directory. A ".git" that a stranger
@@ -99,10 +99,8 @@ static void protect(const struct plan *plan, const char *directory, const char *
     struct route route = route_of(directory, name);
     strings_add(&route.links, route.end);
     for (size_t i = 0; i < route.links.count; i++) {
-        if (is_open_to_change(plan, route.links.items[i])) {
-            strings_add(gofer_words, GOFER_PROTECT);
-            strings_add(gofer_words, route.links.items[i]);
-        }
+        if (is_open_to_change(plan, route.links.items[i]))
+            strings_add_pair(gofer_words, GOFER_PROTECT, route.links.items[i]);
     }
 }
 

@@ -1,9 +1,8 @@
 /* The JSON Schema of policy files, from the table of flags. It gives keys and types; the forms of
  * values are checked when a file is read. */
-#include <json-c/json.h>
 #include <string.h>
 
-#include "cli/commands.h"
+#include "cli/json_values.h"
 #include "cli/policy/file.h"
 
 static const char frame[] =
@@ -34,9 +33,10 @@ json_object *policy_schema(void)
         if (flag->traits & NO_KEY)
             continue;
         json_object *property = json_tokener_parse(text_format("{%s}", type_of(flag)));
-        json_add_text(property, "description",
-                      flag->value ? text_format("%s: %s", flag->value, flag->help) : flag->help);
-        json_object_object_add(properties, flag->name, property);
+        json_put_unless_empty(property, "description",
+                              flag->value ? text_format("%s: %s", flag->value, flag->help)
+                                          : flag->help);
+        json_put(properties, flag->name, property);
     }
     return schema;
 }

@@ -5,6 +5,7 @@
 
 #include "cli/policy/plan.h"
 #include "cli/presets/preset.h"
+#include "cli/variables.h"
 
 #define BLANKS " \t\n"
 
@@ -86,7 +87,7 @@ static bool is_cargo_source(const char *name)
 static void follow_cargo_variables(struct preset *preset)
 {
     for (char **variable = environ; *variable; variable++) {
-        const char *name = text_format("%.*s", (int)strcspn(*variable, "="), *variable);
+        const char *name = variable_name(*variable);
         if (text_after(name, "CARGO_REGISTRIES_") && strcmp(strrchr(name, '_'), "_INDEX") == 0 &&
             user_variable(name))
             set_variable(preset, name,

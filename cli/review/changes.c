@@ -323,11 +323,6 @@ static void visit(struct walk *walk, struct level *level, const char *name,
     compare(walk, level, &inner, &change);
 }
 
-static int compare_texts(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 static void add_hidden_names(const struct level *level, struct strings *names)
 {
     DIR *stream = fdopendir(openat(level->fd, ".", O_RDONLY | O_CLOEXEC));
@@ -349,8 +344,7 @@ static void visit_directory(struct walk *walk, struct level *level)
         strings_add(&names, level->node->children[i].name);
     if (level->fd >= 0 && level->hides_host)
         add_hidden_names(level, &names);
-    if (names.count)
-        qsort(names.items, names.count, sizeof(*names.items), compare_texts);
+    strings_sort(&names);
     for (size_t i = 0; i < names.count; i++)
         visit(walk, level, names.items[i], node_child(level->node, names.items[i]));
     free(names.items);

@@ -2,7 +2,6 @@
 #include "cli/review/objects.h"
 
 #include <fnmatch.h>
-#include <ftw.h>
 #include <git2/sys/repository.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,8 +13,7 @@
 #include "base/host.h"
 #include "cli/review/host_runs.h"
 #include "cli/review/writer.h"
-
-#define SCRATCH_DEPTH_MAX 8
+#include "cli/store/files.h"
 
 DEFINE_AUTO(odb_object, git_odb_object, git_odb_object_free)
 DEFINE_AUTO(object, git_object, git_object_free)
@@ -37,15 +35,9 @@ int scratch_put(const struct review_source *source, const char *path, int fd, ui
     return fd < 0 ? fd : host_write(source->own_fd, path_join(SCRATCH_NAME, path), 0700, &content);
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
-                        UNUSED struct FTW *place)
-{
-    return remove(path);
-}
-
 void scratch_remove(const struct review_source *source)
 {
-    nftw(scratch_path(source, ""), remove_entry, SCRATCH_DEPTH_MAX, FTW_DEPTH | FTW_PHYS);
+    files_remove_tree(path_in(source->own_directory, SCRATCH_NAME));
 }
 
 int git_file_write(const struct side *git, const char *path, const void *bytes, size_t length,

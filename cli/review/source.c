@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "cli/audit/path_rules.h"
 #include "cli/named/named.h"
+#include "cli/policy/path_rules.h"
 #include "cli/policy/plan.h"
 #include "cli/review/nodes.h"
 #include "cli/store/files.h"

@@ -2,7 +2,7 @@
  * host's paths comes from the sentry, and is hostile. */
 #pragma once
 
-#include "cli/review/repository.h"
+#include "cli/policy/repository.h"
 #include "store/layer.h"
 
 #define REVIEW_DEPTH_MAX 256

@@ -144,12 +144,9 @@ static void sweep(struct member *member)
     struct strings files;
     if (files_list(pool_file(&member->generation, ""), &files) < 0)
         return;
-    if (needed->count > 0)
-        qsort(needed->items, needed->count, sizeof(*needed->items), files_compare_names);
+    strings_sort(needed);
     for (size_t i = 0; i < files.count; i++) {
-        if (generation_blob_id(files.items[i]) &&
-            !(needed->count > 0 && bsearch(&files.items[i], needed->items, needed->count,
-                                           sizeof(*needed->items), files_compare_names)))
+        if (generation_blob_id(files.items[i]) && !strings_search(needed, files.items[i]))
             unlink(pool_file(&member->generation, files.items[i]));
     }
     member->is_spent = needed->count == 0 && !member->needs_journal;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/json_values.h"
 #include "cli/named/named.h"
 #include "cli/store/files.h"
 #include "cli/store/pool.h"

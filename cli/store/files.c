@@ -17,16 +17,6 @@
 #define LOCK_RETRY_MS 2
 #define WALK_DESCRIPTORS 16
 
-const char *path_in(const char *directory, const char *name)
-{
-    return text_format("%s/%s", directory, name);
-}
-
-int files_compare_names(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 int files_list(const char *directory, struct strings *out)
 {
     *out = (struct strings){0};
@@ -39,8 +29,7 @@ int files_list(const char *directory, struct strings *out)
     }
     int err = -errno;
     closedir(listing);
-    if (out->count > 0)
-        qsort(out->items, out->count, sizeof(*out->items), files_compare_names);
+    strings_sort(out);
     return err;
 }
 

@@ -7,9 +7,6 @@
 #define STATE_DIRECTORY_MODE 0700
 #define STATE_FILE_MODE 0600
 
-const char *path_in(const char *directory, const char *name);
-/* Their order, for qsort and bsearch. */
-int files_compare_names(const void *left, const void *right);
 /* The names in a directory but "." and "..", sorted. A missing directory has none. */
 MUST_CHECK int files_list(const char *directory, struct strings *out);
 /* Makes a directory, and what is missing above it. */

@@ -137,12 +137,6 @@ static void choose_volume(const struct options *options, struct mount_config *mo
     }
 }
 
-static void add_words(struct policy *policy, const char *word, const char *value)
-{
-    strings_add(&policy->gofer_words, word);
-    strings_add(&policy->gofer_words, value);
-}
-
 static bool meets_tree(const struct policy *policy, const char *path)
 {
     for (size_t i = 0; i < policy->tree_paths.count; i++) {
@@ -158,10 +152,10 @@ static void hide_state(struct policy *policy, const char *path)
 {
     struct route route = route_of("/", path);
     if (meets_tree(policy, route.end))
-        add_words(policy, GOFER_HIDE, route.end);
+        strings_add_pair(&policy->gofer_words, GOFER_HIDE, route.end);
     for (size_t i = 0; i < route.links.count; i++) {
         if (meets_tree(policy, route.links.items[i]))
-            add_words(policy, GOFER_PROTECT, route.links.items[i]);
+            strings_add_pair(&policy->gofer_words, GOFER_PROTECT, route.links.items[i]);
     }
 }
 
@@ -172,7 +166,8 @@ static void configure(struct sandbox *sandbox)
     for (size_t i = 0; i < paths.count; i++)
         hide_state(policy, paths.items[i]);
     for (size_t i = 0; i < attachment_count; i++)
-        add_words(policy, GOFER_VOLUME, path_in(pool_path(), attachments[i].head.name));
+        strings_add_pair(&policy->gofer_words, GOFER_VOLUME,
+                         path_in(pool_path(), attachments[i].head.name));
     for (size_t i = 0; attachment_count > 0 && i < policy->sandbox.mount_count; i++)
         choose_volume(sandbox->options, &policy->mounts[i]);
 }

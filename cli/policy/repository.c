@@ -1,12 +1,13 @@
 /* Reads a repository's pointer files and configuration. */
-#include "cli/review/repository.h"
+#include "cli/policy/repository.h"
 
 #include <ctype.h>
-#include <dirent.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "cli/policy/plan.h"
+#include "cli/store/files.h"
 
 #define BLANKS " \t\r"
 
@@ -147,15 +148,10 @@ bool repository_is_genuine(const struct repository *repository)
 
 struct strings directory_paths(const char *directory)
 {
-    struct strings paths = {0};
-    DIR *stream = opendir(directory);
-    if (!stream)
-        return paths;
-    for (const struct dirent *entry; (entry = readdir(stream));) {
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            strings_add(&paths, text_format("%s/%s", directory, entry->d_name));
-    }
-    closedir(stream);
+    struct strings paths;
+    IGNORE(files_list(directory, &paths));
+    for (size_t i = 0; i < paths.count; i++)
+        paths.items[i] = path_in(directory, paths.items[i]);
     return paths;
 }
 

@@ -1,5 +1,5 @@
 /* Runs the gofer's automaton in the supervisor. */
-#include "cli/audit/path_rules.h"
+#include "cli/policy/path_rules.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,0 +1,44 @@
+/* Reads whole files. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "cli/text.h"
+
+int text_read_descriptor(int fd, struct buffer *content)
+{
+    while (content->length <= TEXT_FILE_BYTES_MAX) {
+        char chunk[8 * KIB];
+        ssize_t length = read(fd, chunk, sizeof(chunk));
+        if (length <= 0)
+            return length < 0 ? -errno : 0;
+        buffer_append(content, chunk, (size_t)length);
+        if (content->failed)
+            return -ENOMEM;
+    }
+    return -EFBIG;
+}
+
+int text_read_bytes(const char *path, struct buffer *content)
+{
+    AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? -errno : text_read_descriptor(fd, content);
+}
+
+char *text_read_file(const char *path)
+{
+    AUTO(buffer) struct buffer content = {0};
+    int err = text_read_bytes(path, &content);
+    const char *text = text_of(&content);
+    errno = err < 0 ? -err : EILSEQ;
+    return err == 0 && strlen(text) == content.length ? text_format("%s", text) : NULL;
+}
+
+bool is_same_file(int left, int right)
+{
+    struct stat a, b;
+    return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
