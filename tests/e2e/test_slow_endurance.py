@@ -34,7 +34,7 @@ STRESSORS = {
 SIZES = """--copy-file-bytes 128m --dirmany-bytes 4k --fallocate-bytes 16m --hdd-bytes 16m
     --iomix-bytes 16m --malloc-max 1024 --memfd-bytes 16m --memfd-fds 16 --mmap-bytes 16m
     --mremap-bytes 16m --msync-bytes 16m --pthread-max 32 --readahead-bytes 16m --seek-size 16m
-    --sync-file-bytes 16m --vm-bytes 32m --zombie-max 64"""
+    --sync-file-bytes 16m --timerfd-fds 64 --vm-bytes 32m --zombie-max 64"""
 
 
 def size(name, default):
@@ -167,13 +167,13 @@ class Endurance(NamedTest):
             "--ulimit",
             "nofile=1024",
         )
-        self.boot(*limits, "--cpus", size("CPUS", 1.0), "--write", out)
+        self.boot(*limits, "--cpus", size("CPUS", 1.0), "--write", out, "--tmpfs", "/scratch:size=32m")
         self.idle_titles = self.titles()
         parts = {pid: name for pid, name in self.parts().items() if "stub" not in name}
         kinds = [
             kind.split() for kind in size("STRESSORS", ",".join(STRESSORS.values())).split(",")
         ]
-        places = ("/dev/shm", "/tmp", self.project, out)
+        places = ("/scratch", "/tmp", self.project, out)
         deadline, samples = time.monotonic() + size("SECONDS", 1200), []
         while time.monotonic() < deadline:
             turn = len(samples)
