@@ -22,7 +22,12 @@ def each(flag, count, form):
 OPTIONS = (
     ("a policy or presets file", "4 MiB", ["--policy", b"{}".ljust(4 * MIB + 1)], "4 ?MiB"),
     ("a policy or presets file", "4 MiB", ["--policy", "/dev/zero"], "larger than"),
-    ("a policy or presets file", "16,384", ["--policy", b'{"a":[%s]}' % (b"0," * 16384)], "16,?384"),
+    (
+        "a policy or presets file",
+        "16,384",
+        ["--policy", b'{"a":[%s]}' % (b"0," * 16384)],
+        "16,?384",
+    ),
     ("a policy or presets file", "8 deep", ["--policy", b'{"a":' * 9999], "deep"),
     ("a policy or presets file", "255", ["--policy", b'{"%s": 0}' % (b"k" * 256)], "key"),
     ("an env file", "16 MiB", ["--env-file", "/dev/zero"], "16 ?MiB"),
@@ -47,7 +52,7 @@ OPTIONS = (
 )
 
 PRELUDE = """
-import ctypes, errno, fcntl, mmap, os, resource, select, socket, struct, sys
+import ctypes, errno, fcntl, os, resource, select, signal, socket, struct
 libc = ctypes.CDLL(None, use_errno=True)
 resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
 os.chdir("/tmp")
@@ -97,6 +102,20 @@ def headers(n):
     struct.pack_into("H", elf, 56, n)
     run("elf", elf + table)
 
+def queue_signal():
+    resource.setrlimit(resource.RLIMIT_SIGPENDING, (50, 50))
+    signal.pthread_sigmask(signal.SIG_BLOCK, [40])
+    call(129, os.getpid(), 40, struct.pack("3i116x", 40, 0, -1))
+
+def descend(n):
+    os.chdir("/host" if n == 1 else ".")
+    os.mkdir("d" * 255)
+    os.chdir("d" * 255)
+    os.listdir()
+
+def make_queue(n, size):
+    call(240, b"q%d" % n, os.O_CREAT | os.O_RDWR, 0o600, struct.pack("3q40x", 0, 1, size))
+
 def attempt(step, values):
     for n in values:
         try:
@@ -116,39 +135,95 @@ def around(limit):
     return range(limit, limit + 2)
 
 
-# The row, its number, a call for `n`, the values of `n`, and the error that only the last one gives.
+# The row, its number, a call for `n`, the values of `n`, and the error that only the last gives.
 CALLS = (
     ("symbolic links in one path", "40", "chain(n)", up_to(40), "ELOOP"),
-    ("`#!` lines", "5 deep", "run(f's{n}', b'#!s%d' % (n - 1) if n > 1 else b'#!/bin/true')", up_to(5), "ELOOP"),
-    ("arguments and environment", "128 KiB", "run('s', b'#!/bin/true', 'x' * n)", around(131_071), "E2BIG"),
+    (
+        "`#!` lines",
+        "5 deep",
+        "run(f's{n}', b'#!s%d' % (n - 1) if n > 1 else b'#!/bin/true')",
+        up_to(5),
+        "ELOOP",
+    ),
+    (
+        "arguments and environment",
+        "128 KiB",
+        "run('s', b'#!/bin/true', 'x' * n)",
+        around(131_071),
+        "E2BIG",
+    ),
     ("a program's ELF headers", "64 KiB", "headers(n)", around(65_536 // 56), "ENOEXEC"),
     ("the lowest address", "64 KiB", "call(9, n, 4096, 0, 0x32, -1, 0)", (65_536, 61_440), "EPERM"),
-    ("descriptors in a table", "1,048,576", "call(160, 7, struct.pack('2Q', n, n))", around(MIB), "EPERM"),
+    (
+        "descriptors in a table",
+        "1,048,576",
+        "call(160, 7, struct.pack('2Q', n, n))",
+        around(MIB),
+        "EPERM",
+    ),
     ("ptys", "1,024", "os.open('/dev/ptmx', os.O_RDWR)", up_to(1024), "ENOSPC"),
-    ("a pipe's size", "1 MiB", "os.setuid(1); fcntl.fcntl(os.pipe()[0], 1031, n)", around(MIB), "EPERM"),
+    (
+        "a pipe's size",
+        "1 MiB",
+        "os.setuid(1); fcntl.fcntl(os.pipe()[0], 1031, n)",
+        around(MIB),
+        "EPERM",
+    ),
     ("epoll sets in a chain", "5", "nest(n)", up_to(5), "ELOOP"),
     ("descriptors in one message", "253", "send([(1, 1, bytes(4 * n))])", around(253), "EINVAL"),
     ("control messages", "128 KiB", "send([(0, 0, bytes(n))])", (130_000, 131_072), "ENOBUFS"),
     ("Unix datagrams", "512", "datagram(n)", up_to(513), "EAGAIN"),
     ("a seccomp filter", "4,096", "seccomp(n)", around(4096), "EINVAL"),
-    ("queued signals", "SIGPENDING", "resource.setrlimit(11, (50, 50)); call(14, 0, b'\\xff' * 8, 0, 8); call(129, os.getpid(), 40, struct.pack('3i116x', 40, 0, -1))", up_to(50), "EAGAIN"),
-    ("POSIX timers", "SIGPENDING", "resource.setrlimit(11, (50, 50)); call(222, 1, 0, bytes(8))", up_to(50), "EAGAIN"),
-    ("a path below", "16,383", "os.chdir('/host' if n == 1 else '.'); os.mkdir('d' * 255); os.chdir('d' * 255); os.listdir()", up_to(64), "ENAMETOOLONG"),
-    ("messages in a POSIX", "16 MiB", "resource.setrlimit(12, (-1, -1)); call(240, b'q%d' % n, 0o102, 0o600, struct.pack('8q', 0, 1, n, 0, 0, 0, 0, 0))", around(16 * MIB), "EINVAL"),
-    ("one write to a file", "4,095", "os.write(os.open('/proc/self/comm', 1), b'x' * n)", around(4095), "EINVAL"),
+    ("queued signals", "SIGPENDING", "queue_signal()", up_to(50), "EAGAIN"),
+    (
+        "POSIX timers",
+        "SIGPENDING",
+        "resource.setrlimit(11, (50, 50)); call(222, 1, 0, bytes(8))",
+        up_to(50),
+        "EAGAIN",
+    ),
+    ("a path below", "16,383", "descend(n)", up_to(64), "ENAMETOOLONG"),
+    (
+        "messages in a POSIX",
+        "16 MiB",
+        "resource.setrlimit(12, (-1, -1)); make_queue(n, n)",
+        around(16 * MIB),
+        "EINVAL",
+    ),
+    (
+        "one write to a file",
+        "4,095",
+        "os.write(os.open('/proc/self/comm', 1), b'x' * n)",
+        around(4095),
+        "EINVAL",
+    ),
     ("inotify instances", "1,024", "call(253)", up_to(1024), "EMFILE"),
-    ("names of one file's", "64 KiB", "os.setxattr('.', f'user.{n:0250}', b'')", up_to(256), "ENOSPC"),
+    (
+        "names of one file's",
+        "64 KiB",
+        "os.setxattr('.', f'user.{n:0250}', b'')",
+        up_to(256),
+        "ENOSPC",
+    ),
     ("System V segments", "4,096", "call(29, 0, 1, 0o600)", up_to(4096), "ENOSPC"),
-    ("System V messages", "8 KiB", "call(69, libc.msgget(0, 0o600), b'\\1' + bytes(n + 7), n, 0)", around(8192), "EINVAL"),
-    ("POSIX queues", "256", "os.setuid(1); call(240, b'q%d' % n, 0o102, 0o600, struct.pack('8q', 0, 1, 1, 0, 0, 0, 0, 0))", up_to(256), "ENOSPC"),
+    (
+        "System V messages",
+        "8 KiB",
+        "call(69, libc.msgget(0, 0o600), b'\\1' + bytes(n + 7), n, 0)",
+        around(8192),
+        "EINVAL",
+    ),
+    ("POSIX queues", "256", "os.setuid(1); make_queue(n, 1)", up_to(256), "ENOSPC"),
     ("AIO events", "65,536", "call(206, n, ctypes.byref(ctypes.c_long()))", (65_536, 1), "EAGAIN"),
-)  # fmt: skip
+)
 
 
 class Bounds(NamedTest):
     def assert_documented(self, words, number):
         rows = (REPOSITORY / "docs/limits.md").read_text().splitlines()
-        cells = [row.split(" | ") for row in rows if re.match(rf"\|[^|]*\| {re.escape(words)}", row)]
+        cells = [
+            row.split(" | ") for row in rows if re.match(rf"\|[^|]*\| {re.escape(words)}", row)
+        ]
         self.assertEqual(len(cells), 1, f"rows for {words}")
         self.assertIn(number, cells[0][2])
         self.assertIn("bounds", cells[0][-1])
@@ -156,7 +231,17 @@ class Bounds(NamedTest):
     def attempt(self, step, values):
         """The first of the values for which a guest root's call fails, and the error."""
         program = f"{PRELUDE}\ndef step(n):\n    {step}\nattempt(step, {values!r})"
-        command = self.command("-q", *GUEST_CAPS, "-u", 0, "-v", f"{self.mkdir(self.root / 'host')}:/host", "python3", "-Sc", program)
+        command = self.command(
+            "-q",
+            *GUEST_CAPS,
+            "-u",
+            0,
+            "-v",
+            f"{self.mkdir(self.root / 'host')}:/host",
+            "python3",
+            "-Sc",
+            program,
+        )
         return self.succeed(self.native(*command, timeout=600))
 
     def assert_calls_are_refused(self, calls):
@@ -189,7 +274,13 @@ class QuickBounds(Bounds):
         for words, number, script, command, refusal in (
             ("entries in one `cp`", "128", deep.format(129), ("cp", "box:d", "copy"), "too long"),
             ("changed paths", "256", deep.format(257), ("diff", "box"), "256"),
-            ("a file in a patch", "256 MiB", "truncate -s 257M f", ("diff", "--patch", "box"), "large"),
+            (
+                "a file in a patch",
+                "256 MiB",
+                "truncate -s 257M f",
+                ("diff", "--patch", "box"),
+                "large",
+            ),
         ):
             with self.subTest(words):
                 self.boot()

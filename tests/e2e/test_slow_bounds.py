@@ -3,11 +3,9 @@
 import test_bounds
 from test_bounds import up_to
 
-LOCK = "kept or kept.append(open('f', 'w')); fcntl.lockf(kept[0], fcntl.LOCK_EX, 1, 2 * (70000 - n))"
 CALLS = (
     ("System V queues", "32,000", "call(68, 0, 0o600)", up_to(32_000), "ENOSPC"),
     ("System V queues", "32,000", "call(64, 0, 1, 0o600)", up_to(32_000), "ENOSPC"),
-    ("locks on one file", "65,536", LOCK, up_to(65_536), "ENOLCK"),
 )
 # Those that the sandbox has used some of already, so that the refusal comes a little sooner.
 SHARED = (

@@ -167,7 +167,9 @@ class Endurance(NamedTest):
             "--ulimit",
             "nofile=1024",
         )
-        self.boot(*limits, "--cpus", size("CPUS", 1.0), "--write", out, "--tmpfs", "/scratch:size=32m")
+        self.boot(
+            *limits, "--cpus", size("CPUS", 1.0), "--write", out, "--tmpfs", "/scratch:size=32m"
+        )
         self.idle_titles = self.titles()
         parts = {pid: name for pid, name in self.parts().items() if "stub" not in name}
         kinds = [
