@@ -17,6 +17,8 @@
 #define STRAYS_MAX 64
 /* How long a stub that is wanted may take over a command before it is killed. */
 #define PATIENCE_NS (30 * NS_PER_SEC)
+/* A kill needs a pidfd on some hosts, and descriptors can run out. */
+#define KILL_RETRY_NS (50 * NS_PER_MS)
 
 #define FEW_CHILDREN 32
 #define SWEEP_DELAY_NS (10 * NS_PER_MS)
@@ -233,6 +235,8 @@ static void thread_signal(struct platform_thread *thread, int signal)
 void platform_kill(struct platform_thread *thread)
 {
     thread_signal(thread, SIGKILL);
+    if (!thread->dead && platform.services.open_pidfd && thread->pidfd < 0)
+        timer_arm(&thread->patience, host_monotonic_ns() + KILL_RETRY_NS);
 }
 
 static void start_patience(struct platform_thread *thread)

@@ -311,6 +311,8 @@ static int upper_readlink(UNUSED struct task *task, struct inode *inode, struct 
 {
     const struct stored_record *record = record_of(inode);
     size_t length = (size_t)inode->attr.size;
+    if (!record->bytes && !record->journal)
+        return -EIO; /* A link is stored with its target, so the journal is wrong. */
     AUTO(mem) char *copy = record->bytes ? NULL : mem_alloc(length);
     if (!record->bytes &&
         (!copy || journal_read(record->journal->fd, copy, length, record->offset)))
