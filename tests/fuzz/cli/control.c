@@ -29,7 +29,7 @@
 #define LOG_NAME "audit.jsonl"
 #define SECRET "sesame-open"
 
-static struct input *input;
+static struct input *script;
 static int64_t now_ns = NS_PER_SEC;
 static int sentry, clients[CLIENTS];
 static struct trail_memory *trails[TRAIL_COUNT];
@@ -86,27 +86,27 @@ static void drain(int socket)
 
 static void speak_as_sentry(void)
 {
-    struct control_message message = {.kind = CONTROL_READY + (uint32_t)input_take(input, 1) % 12};
-    message.command = (uint32_t)input_take(input, 1);
-    message.value = (int32_t)input_take(input, sizeof(int32_t));
-    message.step = message.facts = (uint32_t)input_take(input, 1);
-    message.words[0] = input_take(input, 1);
+    struct control_message message = {.kind = CONTROL_READY + (uint32_t)input_take(script, 1) % 12};
+    message.command = (uint32_t)input_take(script, 1);
+    message.value = (int32_t)input_take(script, sizeof(int32_t));
+    message.step = message.facts = (uint32_t)input_take(script, 1);
+    message.words[0] = input_take(script, 1);
     if (message.kind == CONTROL_EXITED)
-        input_fill(input, &message.usage, sizeof(message.usage));
+        input_fill(script, &message.usage, sizeof(message.usage));
     IGNORE(host_send(sentry, &message, sizeof(message), NULL, 0, false));
 }
 
 static void write_event(void)
 {
-    size_t witness = input_take(input, 1) % TRAIL_COUNT;
-    struct trail_entry entry = {.event.kind = (uint32_t)input_take(input, 1)};
+    size_t witness = input_take(script, 1) % TRAIL_COUNT;
+    struct trail_entry entry = {.event.kind = (uint32_t)input_take(script, 1)};
     entry.event.kind = (entry.event.kind & INT8_MAX) | (entry.event.kind >> 7 ? TRAIL_PENDING : 0);
-    entry.event.flags = (uint32_t)input_take(input, 1);
-    entry.event.command = (uint32_t)input_take(input, 1);
-    entry.event.pid = (int32_t)input_take(input, 1);
-    entry.event.value = (int32_t)input_take(input, sizeof(int32_t));
+    entry.event.flags = (uint32_t)input_take(script, 1);
+    entry.event.command = (uint32_t)input_take(script, 1);
+    entry.event.pid = (int32_t)input_take(script, 1);
+    entry.event.value = (int32_t)input_take(script, sizeof(int32_t));
     for (size_t i = 0; i < TRAIL_TEXTS; i++) {
-        struct input part = input_part(input);
+        struct input part = input_part(script);
         entry.texts[i] = (struct trail_text){(const char *)part.bytes, part.left};
     }
     trail_memory = trails[witness];
@@ -116,10 +116,10 @@ static void write_event(void)
 
 static void write_raw_ring(void)
 {
-    size_t witness = input_take(input, 1) % TRAIL_COUNT;
+    size_t witness = input_take(script, 1) % TRAIL_COUNT;
     struct trail_memory *trail = trails[witness];
-    uint64_t step = (uint64_t)(int16_t)input_take(input, sizeof(int16_t));
-    struct input part = input_part(input);
+    uint64_t step = (uint64_t)(int16_t)input_take(script, sizeof(int16_t));
+    struct input part = input_part(script);
     for (uint64_t place = trail->head; part.left; place++)
         trail->ring[place % TRAIL_RING_BYTES] = (char)input_take(&part, 1);
     trail->head += step;
@@ -129,7 +129,7 @@ static void write_raw_ring(void)
 static struct command_config make_command(const char **argv)
 {
     struct command_config config = command_defaults();
-    argv[0] = input_text(input_part(input));
+    argv[0] = input_text(input_part(script));
     config.argv = argv;
     config.guest_fd_count = STDERR_FILENO + 1;
     return config;
@@ -138,13 +138,13 @@ static struct command_config make_command(const char **argv)
 /* The first byte chooses the client, and what goes with the request. */
 static void send_request(void)
 {
-    size_t choice = input_take(input, 1);
+    size_t choice = input_take(script, 1);
     int *client = &clients[choice % CLIENTS];
     if (*client <= 0) {
         *client = wire_connect(".", NAMED_SOCKET);
         events_wait();
     }
-    struct input part = input_part(input);
+    struct input part = input_part(script);
     const char *text = text_format("{\"layout\":\"%s\",%s}", wire_layout(), input_text(part));
     size_t fd_count = choice / CLIENTS % 6;
     int fds[5] = {-1};
@@ -161,14 +161,14 @@ static void send_request(void)
 
 static void drop_client(void)
 {
-    int *client = &INPUT_PICK(input, clients);
+    int *client = &INPUT_PICK(script, clients);
     if (*client > 0)
         host_close(fd_take(client));
 }
 
 static void pass_time(void)
 {
-    now_ns += (int64_t)input_take(input, 1) * NS_PER_SEC / 2;
+    now_ns += (int64_t)input_take(script, 1) * NS_PER_SEC / 2;
 }
 
 static void start_main_command(void)
@@ -243,12 +243,12 @@ static void check_log(void)
     json_tokener_free(tokener);
 }
 
-void session_run(struct input *given, UNUSED const char *scratch)
+void session_run(struct input *input, UNUSED const char *scratch)
 {
     static void (*const steps[])(void) = {speak_as_sentry,   write_event, send_request,
                                           drop_client,       pass_time,   write_raw_ring,
                                           start_main_command};
-    input = given;
+    script = input;
     input->left = MIN(input->left, TRAIL_RING_BYTES / 2); /* No writer may have to wait. */
     silence_log();
     forbid_exit();

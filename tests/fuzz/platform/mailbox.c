@@ -14,7 +14,7 @@
         offsetof(struct mailbox, name), sizeof(((struct mailbox *)0)->name)                        \
     }
 
-static struct input *input;
+static struct input *script;
 static struct mailbox *mailbox;
 
 static void scribble(void)
@@ -33,14 +33,14 @@ static void scribble(void)
         FIELD(stage_offset),  FIELD(staged[0]),
         FIELD(op_count),      FIELD(ops[0].first),
     };
-    for (uint64_t count = input_take(input, 1) % SCRIBBLES_MAX; count; count--) {
-        size_t choice = input_take(input, 1);
+    for (uint64_t count = input_take(script, 1) % SCRIBBLES_MAX; count; count--) {
+        size_t choice = input_take(script, 1);
         if (choice < ARRAY_SIZE(fields) * 8)
-            input_fill(input, (char *)mailbox + fields[choice % ARRAY_SIZE(fields)].offset,
+            input_fill(script, (char *)mailbox + fields[choice % ARRAY_SIZE(fields)].offset,
                        fields[choice % ARRAY_SIZE(fields)].size);
         else
-            input_fill(input,
-                       (char *)mailbox + input_take(input, 2) % offsetof(struct mailbox, data), 1);
+            input_fill(script,
+                       (char *)mailbox + input_take(script, 2) % offsetof(struct mailbox, data), 1);
     }
 }
 
@@ -68,17 +68,17 @@ static void run(struct platform_thread *thread)
 static void read_prefetched(struct platform_thread *thread)
 {
     size_t length = 0;
-    const void *bytes = platform_prefetched(thread, input_take(input, 8), &length);
+    const void *bytes = platform_prefetched(thread, input_take(script, 8), &length);
     check_in_data(bytes, length);
 }
 
 static void stage(struct platform_thread *thread)
 {
-    uint64_t addr = input_take(input, 1);
-    size_t length = input_take(input, 3);
+    uint64_t addr = input_take(script, 1);
+    size_t length = input_take(script, 3);
     void *room = platform_stage(thread, addr, length);
     check_in_data(room, length);
-    size_t filled = input_take(input, 3);
+    size_t filled = input_take(script, 3);
     if (room)
         platform_stage_commit(thread, MIN(filled, length));
 }
@@ -89,7 +89,7 @@ static void flush(struct platform_thread *thread)
     for (size_t i = 0; i < thread->stage_count; i++)
         staged += thread->staged[i].length;
     check_in_data(mailbox->data + thread->stage_offset, staged);
-    platform_flush_range(thread, input_take(input, 1), PAGE_BYTES);
+    platform_flush_range(thread, input_take(script, 1), PAGE_BYTES);
 }
 
 static void lend(struct platform_thread *thread)
@@ -115,8 +115,8 @@ static void apply(struct platform_thread *thread)
 static void move_fpu(struct platform_thread *thread)
 {
     static uint8_t image[MAILBOX_FPU_BYTES];
-    size_t at = input_take(input, 2) % platform.info.fpu_bytes;
-    mailbox->fpu[at] = (uint8_t)input_take(input, 1);
+    size_t at = input_take(script, 2) % platform.info.fpu_bytes;
+    mailbox->fpu[at] = (uint8_t)input_take(script, 1);
     if (platform_get_fpu(thread, image) == 0)
         IGNORE(platform_set_fpu(thread, image));
     mailbox->fpu[at] = 0;
@@ -129,14 +129,14 @@ static void take_steps(UNUSED void *owner)
     struct platform_thread thread = {
         .mailbox = mailbox, .pid = NO_PID, .shortcuts.may_answer = true};
     memset(mailbox, 0, offsetof(struct mailbox, data));
-    for (int i = 0; i < STEPS_MAX && input->left; i++) {
-        INPUT_PICK(input, steps)(&thread);
+    for (int i = 0; i < STEPS_MAX && script->left; i++) {
+        INPUT_PICK(script, steps)(&thread);
         scribble();
     }
-    input = NULL;
+    script = NULL;
 }
 
-void fuzz_mailbox(struct input *given)
+void fuzz_mailbox(struct input *input)
 {
     if (!mailbox) {
         mailbox =
@@ -144,10 +144,10 @@ void fuzz_mailbox(struct input *given)
         platform.backend = &seccomp_backend;
         fpu_probe(&platform.info, &(struct stub_settings){0});
     }
-    input = given;
+    script = input;
     runner_lock();
     fiber_wake(fiber_new(take_steps, NULL));
     runner_run_fibers();
     runner_unlock();
-    CHECK(!input);
+    CHECK(!script);
 }
