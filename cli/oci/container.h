@@ -25,8 +25,6 @@ _Noreturn void container_supervise(struct container *created);
 void container_start(struct record *record, const struct oci_config *config);
 /* Kills what is left of it, removes it, and runs its poststop hooks. */
 void container_destroy(const struct record *record, const struct oci_config *config);
-/* Returns once the supervisor has ended. */
-void container_kill(const struct record *record);
 
 /* exec.c: runs the startContainer hooks, inside the sandbox. Returns NULL, or what failed. */
 const char *container_run_start_hooks(const struct record *record, const struct oci_config *config);

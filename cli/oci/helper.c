@@ -76,7 +76,7 @@ static bool ends_in_time(pid_t pid, uint32_t seconds)
     return ready > 0;
 }
 
-const char *helper_run(const struct oci_hook *program, const char *input)
+static const char *helper_run(const struct oci_hook *program, const char *input)
 {
     AUTO(fd) int input_file = helper_file(input);
     AUTO(fd) int output = helper_file("");

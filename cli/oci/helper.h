@@ -3,9 +3,8 @@
 
 #include "cli/oci/record.h"
 
-/* Runs one to its end, with `input` to read. Returns NULL, or how it failed and what it wrote. */
-MUST_CHECK const char *helper_run(const struct oci_hook *program, const char *input);
-/* The same for a system tool, which is looked for in the usual directories. */
+/* Runs a system tool from the usual directories. Returns NULL, or how it failed and what it wrote.
+ */
 MUST_CHECK const char *helper_run_tool(const struct strings *words);
 
 /* Runs the hooks of a stage in order, until one fails; after poststop hooks that fail, it warns and

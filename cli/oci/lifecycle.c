@@ -29,7 +29,8 @@ static int send_kill(const struct record *record)
     return pidfd;
 }
 
-void container_kill(const struct record *record)
+/* Returns once the supervisor has ended. */
+static void container_kill(const struct record *record)
 {
     AUTO(fd) int pidfd = send_kill(record);
     if (pidfd >= 0 && poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, DYING_MS_MAX) == 0)

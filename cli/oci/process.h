@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/oci/config.h"
 
-/* How `create`, `run` and `exec` were asked to attach it. */
+/* attachment.c: how `create`, `run` and `exec` were asked to attach it. */
 struct attachment {
     const char *console_socket, *pid_file;
     uint32_t preserved_fds;
@@ -24,13 +24,14 @@ void attachment_take(struct attachment *attachment);
 /* Call after foreground_open. */
 void attachment_adjust(const struct attachment *attachment, struct command_config *config);
 
-/* `root` is the container's root directory, where HOME is looked up if the process has none. */
+/* process.c. `root` is the container's root directory, where HOME is looked up if the process has
+ * none. */
 struct command_config process_command(const struct oci_process *process, int root);
 /* Why it did not start, in the words that engines look for. */
 const char *process_failure(const struct command_config *config, enum command_step step, int error);
 
-/* A process that stays behind tells its parent how it fares, over a SOCK_SEQPACKET channel: errors
- * as messages.h has it, and single bytes. */
+/* child.c. A process that stays behind tells its parent how it fares, over a SOCK_SEQPACKET
+ * channel: errors as messages.h has it, and single bytes. */
 #define CHILD_IS_READY 'R'
 /* Forks. The child gets 0, and sends its errors to the parent from then on. With `as_init` it is
  * pid 1 of a new pid namespace, if we may make one. */

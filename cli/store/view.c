@@ -64,7 +64,8 @@ void view_open(struct view *view, const char *name, const char *tag)
     view->pin = pin;
 }
 
-int view_read_data(const struct view *view, const struct layer_node *node, struct buffer *out)
+static int view_read_data(const struct view *view, const struct layer_node *node,
+                          struct buffer *out)
 {
     char bytes[LAYER_INLINE_MAX];
     const struct layer_extent *data = &node->data;

@@ -24,6 +24,3 @@ void view_cleanup(struct view *view);
 /* For a node with LAYER_OWN_DATA: a descriptor for reading a regular file that holds exactly its
  * bytes, or a link's target. A blob may be sparse, and as long as the host allows. */
 MUST_CHECK int view_open_data(const struct view *view, const struct layer_node *node);
-/* The same bytes, appended to `out`, for a node without LAYER_BLOB. */
-MUST_CHECK int view_read_data(const struct view *view, const struct layer_node *node,
-                              struct buffer *out);
