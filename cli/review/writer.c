@@ -65,7 +65,7 @@ int host_write(int top, const char *path, uint32_t create, const struct content 
         err = -errno;
     if (err < 0)
         unlinkat(parent, TEMPORARY_NAME, 0);
-    return err;
+    return err == 0 && content->is_durable && fsync(parent) < 0 ? -errno : err;
 }
 
 void host_tidy(int top, const char *path)
