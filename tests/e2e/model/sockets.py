@@ -175,7 +175,7 @@ class Tcp(Pair):
             resets = unread(self.ends[side]) > 0
             self.ends[side].close()
             self.lines.append(f"close {side}")
-            self.await_event(1 - side, select.POLLERR if resets else select.POLLRDHUP)
+            self.await_event(1 - side, select.POLLHUP if resets else select.POLLRDHUP)
 
 
 class Udp(Pair):
