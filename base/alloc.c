@@ -30,6 +30,8 @@ static void advise_new_heap(void)
 
 void mem_use_huge_pages(size_t small_bytes, size_t step_bytes)
 {
+    if (HAS_ADDRESS_SANITIZER)
+        return; /* Its heap is elsewhere. */
     /* Skips ahead, so that the small part ends on a huge page boundary. */
     mallopt(M_TOP_PAD, (int)step_bytes);
     mallopt(M_TRIM_THRESHOLD, (int)(4 * step_bytes));

@@ -8,9 +8,11 @@
 #include "base/runner.h"
 
 #define SPARE_STACKS_MAX 32
+#define USABLE_STACK_BYTES (FIBER_STACK_BYTES - PAGE_BYTES)
 
 #if HAS_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
 #define SANITIZER(call) call
 #else
 #define SANITIZER(call) (void)0
@@ -67,6 +69,7 @@ static char *stack_of(struct fiber *fiber)
 static void stack_free(struct fiber *fiber)
 {
     SANITIZER(__asan_unpoison_memory_region(stack_of(fiber), FIBER_STACK_BYTES));
+    SANITIZER(__lsan_unregister_root_region(stack_of(fiber) + PAGE_BYTES, USABLE_STACK_BYTES));
     if (spare_count == SPARE_STACKS_MAX) {
         host_call(SYS_munmap, stack_of(fiber), FIBER_STACK_BYTES);
         return;
@@ -104,6 +107,7 @@ struct fiber *fiber_new(void (*entry)(void *owner), void *owner)
         return NULL;
     *fiber =
         (struct fiber){.context = context_new(fiber, fiber_main), .entry = entry, .owner = owner};
+    SANITIZER(__lsan_register_root_region(stack_of(fiber) + PAGE_BYTES, USABLE_STACK_BYTES));
     list_append(&runnable, &fiber->link);
     return fiber;
 }

@@ -44,3 +44,22 @@ struct host_rule {
     unsigned when; /* all of these must hold; 0 for always */
     const char *why;
 };
+
+/* What a sanitizer build lets each of our processes call besides. No guest gets any of it. */
+/* clang-format off */
+#ifdef STOCKADE_SANITIZE
+#define SANITIZER_RULE(call, ...) \
+    {.number = SYS_##call, .name = #call, .why = "only in a sanitizer build", __VA_ARGS__},
+#define SANITIZER_HOST_RULES \
+    SANITIZER_RULE(write, .args = {ARG_IS(0, 2)}) \
+    SANITIZER_RULE(open, .action = HOST_RULE_ENOSYS) \
+    SANITIZER_RULE(getpid) SANITIZER_RULE(gettid) SANITIZER_RULE(sched_yield) \
+    SANITIZER_RULE(sched_getaffinity) SANITIZER_RULE(sigaltstack) SANITIZER_RULE(sysinfo) \
+    SANITIZER_RULE(fstat) SANITIZER_RULE(getsockopt) SANITIZER_RULE(clock_gettime) \
+    SANITIZER_RULE(madvise, .args = {ARG_IS(2, MADV_DONTNEED)}) \
+    SANITIZER_RULE(madvise, .args = {ARG_IS(2, MADV_NOHUGEPAGE)}) \
+    SANITIZER_RULE(madvise, .args = {ARG_IS(2, MADV_DONTDUMP)})
+#else
+#define SANITIZER_HOST_RULES
+#endif
+/* clang-format on */

@@ -7,11 +7,20 @@
 #include "abi/x86_64/syscall_insn.h"
 #include "base/macros.h"
 
+#ifdef STOCKADE_SANITIZE
+/* Defined in the programs that have tests/probe/, which checks buffers and injects faults. */
+__attribute__((weak)) int64_t host_call_probed(int64_t number, int64_t a, int64_t b, int64_t c,
+                                               int64_t d, int64_t e, int64_t f);
+#define HOST_ENTRY (host_call_probed ? host_call_probed : syscall_insn)
+#else
+#define HOST_ENTRY syscall_insn
+#endif
+
 /* host_call(SYS_pread64, fd, buffer, size, offset): up to six integers or pointers. */
 #define host_call(...) HOST_CALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define HOST_CALL_(number, a, b, c, d, e, f, ...)                                                  \
-    syscall_insn(number, (int64_t)(a), (int64_t)(b), (int64_t)(c), (int64_t)(d), (int64_t)(e),     \
-                 (int64_t)(f))
+    HOST_ENTRY(number, (int64_t)(a), (int64_t)(b), (int64_t)(c), (int64_t)(d), (int64_t)(e),       \
+               (int64_t)(f))
 
 static inline void host_close(int fd)
 {

@@ -9,6 +9,12 @@
 
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define UNUSED __attribute__((unused))
+/* Spares a large local on a hot path the zeroing that a release gives all others. */
+#if __has_attribute(uninitialized)
+#define UNZEROED __attribute__((uninitialized))
+#else
+#define UNZEROED
+#endif
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
@@ -58,4 +64,11 @@
 #define HAS_ADDRESS_SANITIZER __has_feature(address_sanitizer)
 #else
 #define HAS_ADDRESS_SANITIZER 0
+#endif
+
+/* Follows the version wherever a user sees it. */
+#if HAS_ADDRESS_SANITIZER
+#define BUILD_REMARK " (a sanitizer build, with wider filters; only for tests)"
+#else
+#define BUILD_REMARK ""
 #endif

@@ -1,6 +1,7 @@
 /* Starts the sentry's host threads. They last as long as the process. */
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 #include "base/alloc.h"
 #include "base/host.h"
@@ -19,10 +20,13 @@ static void *thread_main(void *pointer)
     struct thread_start start = *(struct thread_start *)pointer;
     mem_free(pointer);
 
-    /* A fiber's stack overflow leaves no room for the crash handler, so lend it part of ours. */
-    char crash_stack[CRASH_STACK_BYTES];
-    stack_t stack = {.ss_sp = crash_stack, .ss_size = sizeof(crash_stack)};
-    host_call(SYS_sigaltstack, &stack, NULL);
+    /* A fiber's stack overflow leaves no room for the crash handler. This is not a local array,
+     * because stack clash protection would touch each of its pages. */
+    int64_t base = host_call(SYS_mmap, 0, CRASH_STACK_BYTES, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    stack_t stack = {.ss_sp = (void *)base, .ss_size = CRASH_STACK_BYTES};
+    if (base > 0)
+        host_call(SYS_sigaltstack, &stack, NULL);
     start.entry(start.argument);
     return NULL;
 }

@@ -109,7 +109,7 @@ static const char *send_command(uint32_t id, struct command_config config, const
     int all[HOST_MESSAGE_FDS_MAX] = {packed};
     memcpy(&all[1], fds, count * sizeof(*fds));
     /* If the sentry has died, supervising finds out how. */
-    struct control_message message = {.kind = CONTROL_RUN, .command = id};
+    struct control_message message = {.kind = CONTROL_RUN, .command = id, .value = config.is_main};
     int64_t err =
         host_send(sandbox_get()->control, &message, sizeof(message), all, count + 1, false);
     if (err == -EAGAIN)

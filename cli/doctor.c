@@ -192,6 +192,9 @@ int command_doctor(const char *const *words)
     struct trial network = try_platform(PLATFORM_CHOICE_BEST, true);
     uint32_t facts = seccomp.facts | ptrace.facts;
     const struct check checks[] = {
+#if HAS_ADDRESS_SANITIZER
+        {"build", false, STOCKADE_VERSION BUILD_REMARK, "configure without STOCKADE_SANITIZE"},
+#endif
         check_kernel(),
         check_namespaces(facts),
         check_landlock(facts),

@@ -79,7 +79,7 @@ static int dispatch(const char *name, const char *const *words)
     }
     if (strcmp(name, "--version") != 0)
         FAIL("unknown command \"%s\"; to run a program, use `stockade run %s`", name, name);
-    puts("stockade " STOCKADE_VERSION);
+    puts("stockade " STOCKADE_VERSION BUILD_REMARK);
     return 0;
 }
 

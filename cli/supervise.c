@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "cli/channel.h"
@@ -12,7 +13,7 @@
 #include "cli/pidfds.h"
 #include "gofer/policy.h"
 
-#define REAPING_MS_MAX 1000
+#define REAPING_MS_MAX (HAS_ADDRESS_SANITIZER ? 30000 : 1000)
 /* For a sentry whose guests are done, and that has only to write its files. */
 #define FINISHING_NS_MAX (60 * NS_PER_SEC)
 /* Of that, this much may lie past the command's time limit, unless the grace is longer. */
@@ -212,8 +213,12 @@ void sandbox_watch(void)
  * gofer is slow to leave its mount namespace, and does so meanwhile. */
 static void await_reaping(const struct sandbox *sandbox)
 {
-    kill(sandbox->gofer, SIGKILL);
+    if (!HAS_ADDRESS_SANITIZER)
+        kill(sandbox->gofer, SIGKILL);
     poll(&(struct pollfd){.fd = sandbox->control}, 1, REAPING_MS_MAX);
+    /* In that build it exits by itself, as it then looks for leaks. */
+    if (HAS_ADDRESS_SANITIZER && shutdown(sandbox->gofer_control, SHUT_WR) == 0)
+        poll(&(struct pollfd){.fd = sandbox->gofer_control}, 1, REAPING_MS_MAX);
 }
 
 #define SET_FAILURE(outcome, ...)                                                                  \

@@ -80,5 +80,6 @@ const struct host_rule egress_host_rules[] = {
     {HOST_CALL(brk), .why = "grow the heap"},
     {HOST_CALL(restart_syscall), .why = "go on waiting after being stopped"},
     {HOST_CALL(exit_group), .why = "end"},
+    SANITIZER_HOST_RULES /* none in a release */
     {0},
 };

@@ -61,7 +61,9 @@ void report_start_failure(const char *format, ...)
 
 void report_ready(const char *certificate)
 {
-    send_report(EGRESS_READY, certificate ? certificate : "", true);
+    int64_t err = send_report(EGRESS_READY, certificate ? certificate : "", true);
+    if (err < 0 && err != -EPIPE && err != -ECONNRESET)
+        log_fatal("egress cannot reach the supervisor: %s", error_text(err));
 }
 
 void report_update(const char *problem)

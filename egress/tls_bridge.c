@@ -79,7 +79,7 @@ static bool shake_hands(struct tls_bridge *bridge, struct tls_end *end)
 static bool forward(struct tls_bridge *bridge, struct tls_end *from, struct tls_end *to)
 {
     while (!from->drained) {
-        char plain[SSL3_RT_MAX_PLAIN_LENGTH];
+        UNZEROED char plain[SSL3_RT_MAX_PLAIN_LENGTH];
         int result = SSL_read(from->ssl, plain, sizeof(plain));
         int error = SSL_get_error(from->ssl, result);
         if (error == SSL_ERROR_WANT_READ && !from->at_eof)

@@ -98,5 +98,6 @@ const struct host_rule gofer_host_rules[] = {
     {HOST_CALL(kill), .args = {ARG_IS(1, SIGKILL)},
      .why = "end the sandbox if the supervisor dies"},
     {HOST_CALL(exit_group), .why = "end"},
+    SANITIZER_HOST_RULES /* none in a release */
     {0},
 };

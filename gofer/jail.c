@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/confine.h"
 #include "base/host.h"
@@ -97,11 +98,22 @@ static void enter_landlock(void)
         need(confine_landlock(grants, count, false), "enter its Landlock domain");
 }
 
+/* There is no way back, and without its ids every file would seem to be a stranger's. */
+static bool enter_user_namespace(void)
+{
+    uint32_t uid = geteuid();
+    uint32_t gid = getegid();
+    if (host_call(SYS_unshare, CLONE_NEWUSER | CLONE_NEWNS) < 0)
+        return false;
+    need(confine_map_ids(uid, gid), "map its ids");
+    return true;
+}
+
 /* A container's gofer has its capabilities where it is, and must not go on without a new root. */
 static bool enter_namespaces(bool in_namespaces)
 {
     if (!trees_make_container())
-        return in_namespaces && confine_unshare(CLONE_NEWNS) == 0;
+        return in_namespaces && enter_user_namespace();
     need(host_call(SYS_unshare, CLONE_NEWNS), "make a mount namespace");
     need(host_call(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE), "keep its mounts to itself");
     return true;

@@ -88,7 +88,7 @@ int64_t serve_list(struct call *call)
     int64_t cookie = call->request->offset;
     int64_t length = cookie ? host_call(SYS_lseek, dir, cookie, SEEK_SET) : 0;
     while (length >= 0) {
-        _Alignas(struct dirent64) char chunk[LIST_CHUNK_BYTES];
+        UNZEROED _Alignas(struct dirent64) char chunk[LIST_CHUNK_BYTES];
         length = host_call(SYS_getdents64, dir, chunk, sizeof(chunk));
         if (length == 0) {
             call->reply->offset = -1;
@@ -118,7 +118,7 @@ static bool add_bytes(struct call *call, const struct node *file, const char *na
 {
     /* Leaves room for the records of the files that follow. */
     const size_t reserved = GOFER_OPEN_MANY_MAX * 2 * (NAME_MAX + 1);
-    char bytes[GOFER_SMALL_FILE_MAX + 1];
+    UNZEROED char bytes[GOFER_SMALL_FILE_MAX + 1];
     size_t room;
     reply_space(call, &room);
     return (uint64_t)file->attr.size <= GOFER_SMALL_FILE_MAX &&

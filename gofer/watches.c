@@ -100,7 +100,7 @@ static void pass_event(struct call *call, const struct inotify_event *event)
 
 static int64_t read_events(struct call *call)
 {
-    _Alignas(struct inotify_event) char chunk[EVENT_CHUNK_BYTES];
+    UNZEROED _Alignas(struct inotify_event) char chunk[EVENT_CHUNK_BYTES];
     uint32_t tree = call->request->tree;
     int64_t length = has_queue[tree] ? host_call(SYS_read, queues[tree], chunk, sizeof(chunk)) : 0;
     for (int64_t at = 0; at < length;) {

@@ -26,7 +26,7 @@ int64_t serve_list_xattr(struct call *call)
 {
     if (node_may_read(&call->node) < 0)
         return 0;
-    char names[GOFER_DATA_MAX];
+    UNZEROED char names[GOFER_DATA_MAX];
     int64_t length = host_call(SYS_listxattr, fd_path(call->node.fd).text, names, sizeof(names));
     for (const char *name = names; name - names < length; name += strlen(name) + 1)
         if (is_served(name))

@@ -26,7 +26,8 @@ enum control_kind {
     /* To the sentry: */
     CONTROL_START, /* with the descriptors of enum start_fd */
     /* With a memfd that holds a packed command_config; the console's output and input, if it has
-     * them; and each of the guest's descriptors that is not the console, in order. */
+     * them; and each of the guest's descriptors that is not the console, in order. `value` repeats
+     * is_main, in case the memfd is lost. */
     CONTROL_RUN,
     CONTROL_RELEASE,      /* lets a held command go */
     CONTROL_SIGNAL,       /* `value`, for its first process */

@@ -16,5 +16,6 @@ foreach(source ${sources})
                  COMMAND ${CMAKE_BINARY_DIR}/stockade run -q --platform ${platform} --no-project
                          --read ${CMAKE_CURRENT_BINARY_DIR} -w /tmp -- $<TARGET_FILE:${program}>)
     endforeach()
-    set_tests_properties(native/${name} seccomp/${name} ptrace/${name} PROPERTIES TIMEOUT 120)
+    set_tests_properties(native/${name} seccomp/${name} ptrace/${name} PROPERTIES TIMEOUT 120
+                         FAIL_REGULAR_EXPRESSION "Sanitizer:|runtime error:")
 endforeach()

@@ -110,7 +110,7 @@ TEST(mask_lets_a_signal_in_only_while_waiting)
     assert_fails(epoll_pwait(epoll, &event, 1, -1, &none), EINTR);
     assert_ok(raise(SIGUSR1));
     assert_int_equal(handled, 3);
-    assert_fails(syscall(SYS_epoll_pwait2, epoll, &event, 1, NULL, &none, 8), EINTR);
+    assert_fails(syscall(SYS_epoll_pwait2, epoll, &event, 1, NULL, &none, 8L), EINTR);
     assert_int_equal(handled, 4);
     close_all(epoll);
 }

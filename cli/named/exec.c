@@ -164,10 +164,13 @@ static int run_builtin_alone(const char *name, const char *const *argv, const st
     make_builtin(&config, argv);
     config.is_main = true;
     const char *refusal = NULL;
-    if (!command_create(&config, fds->fds, fds->count, &refusal))
+    struct command *command = command_create(&config, fds->fds, fds->count, &refusal);
+    if (!command)
         FAIL("cannot reach the sandbox's files: %s", refusal);
     foreground_start(fds);
-    return sandbox_supervise()->status;
+    int status = sandbox_supervise()->status;
+    command_free(command);
+    return status;
 }
 
 int named_run_builtin(const char *name, const char *const *argv, const int fds[3])

@@ -127,7 +127,7 @@ int main(UNUSED int argc, char **argv)
     settle_options(rootless, platform);
     int status = 0;
     if (wants_version)
-        puts("stockade-oci version " STOCKADE_VERSION "\nspec: " OCI_VERSION);
+        puts("stockade-oci version " STOCKADE_VERSION BUILD_REMARK "\nspec: " OCI_VERSION);
     else
         status = dispatch(words);
     if (fflush(stdout) != 0 || ferror(stdout))

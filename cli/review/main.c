@@ -80,7 +80,9 @@ static struct strings resolve_paths(const struct review_source *source, const st
 static void confine(const struct review_source *source, bool is_apply)
 {
     struct rlimit memory;
-    if (getrlimit(RLIMIT_DATA, &memory) == 0 && memory.rlim_cur > MEMORY_BYTES_MAX)
+    /* The sanitizer's shadow memory is past any such limit. */
+    if (!HAS_ADDRESS_SANITIZER && getrlimit(RLIMIT_DATA, &memory) == 0 &&
+        memory.rlim_cur > MEMORY_BYTES_MAX)
         setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_BYTES_MAX, memory.rlim_max});
     if (confine_landlock_abi() < LANDLOCK_ABI_RENAMES)
         return;

@@ -88,7 +88,9 @@ static void install_handlers(void)
 {
     static const uint8_t signals[] = {
         SIGSYS, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, STUB_INTERRUPT_SIGNAL};
-    uint64_t action[] = {(uint64_t)stub_on_signal,
+    /* From constants, clang would make a template that needs relocating. */
+    uint64_t handler = (uint64_t)stub_on_signal;
+    uint64_t action[] = {handler,
                          SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | SA_RESTORER_BIT,
                          (uint64_t)stub_sigreturn, 0};
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
@@ -103,7 +105,8 @@ static void finish_boot(struct mailbox *mailbox)
 {
     host_call(SYS_munmap, first_stack_end - FIRST_STACK_BYTES, FIRST_STACK_BYTES);
     struct stub_boot *boot = (struct stub_boot *)mailbox->data;
-    stub.settings = boot->settings;
+    /* For an assignment, clang would call memcpy. */
+    IGNORE(stub_copy(&stub.settings, &boot->settings, sizeof(stub.settings)));
     stub.has_fsgsbase = boot_layout.hwcap2 & HWCAP2_FSGSBASE_BIT;
     install_handlers();
     stub_thread_init(mailbox);

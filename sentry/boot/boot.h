@@ -47,7 +47,7 @@ bool init_signal_command(uint32_t id, int signal);
 void init_await_command(uint32_t id, int64_t deadline_ns);
 
 /* command.c: serves CONTROL_RUN, and takes the descriptors. */
-void command_run(uint32_t id, const int *fds, size_t fd_count);
+void command_run(uint32_t id, bool is_main, const int *fds, size_t fd_count);
 /* Serves the other messages that are about a command. */
 void command_obey(const struct control_message *message);
 

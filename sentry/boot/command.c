@@ -25,7 +25,7 @@ struct command {
     struct console *console;
     struct fiber *watcher;
     struct waitq release;
-    bool is_released, is_killed, has_exited;
+    bool is_main, is_released, is_killed, has_exited;
     enum command_step step;
     int error; /* of that step */
 };
@@ -163,7 +163,7 @@ static void conclude(struct command *command)
     tell_end(command);
     if (command->process)
         process_put(command->process);
-    if (command->config && command->config->is_main)
+    if (command->is_main)
         init_finish(-1);
     else
         platform_expect_spawn(); /* The next command then finds a stub waiting. */
@@ -214,7 +214,7 @@ static int begin(const struct command *wanted)
     if (!command || !wanted->config || !fiber_new(watch_command, NULL))
         return -ENOMEM;
     *command = *wanted;
-    if (!command->config->is_main)
+    if (!command->is_main)
         hostfs_expire();
     waitq_init(&command->release);
     int err = task_start_command(command->config, command->id, run_first_task, &command->process);
@@ -223,9 +223,9 @@ static int begin(const struct command *wanted)
     return err;
 }
 
-void command_run(uint32_t id, const int *fds, size_t fd_count)
+void command_run(uint32_t id, bool is_main, const int *fds, size_t fd_count)
 {
-    struct command wanted = {.id = id, .fd_count = fd_count};
+    struct command wanted = {.id = id, .is_main = is_main, .fd_count = fd_count};
     memcpy(wanted.fds, fds, fd_count * sizeof(*fds));
     if (fd_count)
         wanted.config = control_unpack(take_descriptor(&wanted), &wanted.config_size);

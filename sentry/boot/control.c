@@ -76,7 +76,7 @@ static void obey(const struct control_message *message, const int *fds, size_t f
 {
     switch (message->kind) {
     case CONTROL_RUN:
-        command_run(message->command, fds, fd_count);
+        command_run(message->command, message->value, fds, fd_count);
         break;
     case CONTROL_LATE_OUTPUT:
         if (fd_count)
@@ -143,5 +143,7 @@ int control_open_pidfd(int host_pid)
 
 void control_tell(const struct control_message *message)
 {
-    IGNORE(host_send(SENTRY_FD_CONTROL, message, sizeof(*message), NULL, 0, true));
+    int64_t err = host_send(SENTRY_FD_CONTROL, message, sizeof(*message), NULL, 0, true);
+    if (err < 0 && err != -EPIPE && err != -ECONNRESET)
+        log_fatal("the sentry cannot reach the supervisor: %s", error_text(err));
 }

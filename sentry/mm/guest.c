@@ -53,6 +53,8 @@ static size_t read_some(struct task *task, void *dst, uint64_t src, size_t lengt
 
 static size_t write_some(struct task *task, uint64_t dst, const void *src, size_t length)
 {
+    if (length == 0)
+        return 0; /* `src` may then be NULL. */
     void *room = stage(task, dst, length);
     if (!room)
         return task->mm ? mm_write_some(task->mm, guest_at(dst), src, length) : 0;

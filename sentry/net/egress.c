@@ -61,7 +61,7 @@ static void await_channel(void)
 static bool try_send(const struct egress_message *message, int fd_to_close)
 {
     int64_t sent = host_send(channel_watch.fd, message, sizeof(*message), NULL, 0, false);
-    if (sent == -EAGAIN)
+    if (sent == -EAGAIN || sent == -ENOMEM || sent == -ENOBUFS)
         return false;
     host_close(fd_to_close);
     return true;

@@ -267,8 +267,8 @@ static int start_connecting(struct tcp_socket *tcp, const struct socket_address 
     if (err < 0 || (err = inet_route(inet, &remote, source)) < 0)
         return err;
     bool was_bound = inet->port;
-    if (!was_bound && port_acquire(inet, 0) < 0)
-        return -EADDRNOTAVAIL;
+    if (!was_bound && (err = port_acquire(inet, 0)) < 0)
+        return err == -EADDRINUSE ? -EADDRNOTAVAIL : err;
     memcpy(inet->local.addr, source, sizeof(source));
     inet->remote = remote;
     if (was_bound && port_has_twin(inet))

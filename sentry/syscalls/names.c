@@ -4,7 +4,7 @@
 static int create_at(struct task *task, int dirfd, guest_addr addr, uint32_t mode, uint32_t rdev,
                      const char *target)
 {
-    char name[LINUX_PATH_MAX];
+    UNZEROED char name[LINUX_PATH_MAX];
     int err = guest_read_path(task, name, addr);
     return err < 0 ? err : vfs_create(task, dirfd, name, mode, rdev, target, NULL);
 }
@@ -80,7 +80,7 @@ static int64_t readlink_at(struct task *task, int dirfd, guest_addr addr, guest_
 {
     if (size <= 0)
         return -EINVAL;
-    char name[LINUX_PATH_MAX];
+    UNZEROED char name[LINUX_PATH_MAX];
     AUTO(path) struct path path = {0};
     uint32_t epoch = platform_paths_epoch();
     int64_t valid_until_ns = 0;
@@ -122,7 +122,7 @@ static int link_at(struct task *task, int old_dirfd, guest_addr old_addr, int ne
         return -EINVAL;
     if (!(flags & LINUX_AT_SYMLINK_FOLLOW))
         flags |= LINUX_AT_SYMLINK_NOFOLLOW;
-    char name[LINUX_PATH_MAX];
+    UNZEROED char name[LINUX_PATH_MAX];
     AUTO(path) struct path old = {0};
     int err = guest_resolve(task, old_dirfd, old_addr, flags, &old);
     if (err == 0)
@@ -145,7 +145,7 @@ static int unlink_at(struct task *task, int dirfd, guest_addr addr, int flags)
 {
     if (flags & ~LINUX_AT_REMOVEDIR)
         return -EINVAL;
-    char name[LINUX_PATH_MAX];
+    UNZEROED char name[LINUX_PATH_MAX];
     int err = guest_read_path(task, name, addr);
     return err < 0 ? err : vfs_unlink(task, dirfd, name, flags);
 }
@@ -171,8 +171,8 @@ static int rename_at(struct task *task, int old_dirfd, guest_addr old_addr, int 
     /* No filesystem here makes whiteouts. */
     if (flags != 0 && flags != LINUX_RENAME_NOREPLACE && flags != LINUX_RENAME_EXCHANGE)
         return -EINVAL;
-    char old_name[LINUX_PATH_MAX];
-    char new_name[LINUX_PATH_MAX];
+    UNZEROED char old_name[LINUX_PATH_MAX];
+    UNZEROED char new_name[LINUX_PATH_MAX];
     int err = guest_read_path(task, old_name, old_addr);
     if (err == 0)
         err = guest_read_path(task, new_name, new_addr);

@@ -5,7 +5,7 @@
 static int64_t open_how(struct task *task, int dirfd, guest_addr addr,
                         const struct linux_open_how *how)
 {
-    char name[LINUX_PATH_MAX];
+    UNZEROED char name[LINUX_PATH_MAX];
     int err = open_how_check(how);
     if (err == 0)
         err = guest_read_path(task, name, addr);

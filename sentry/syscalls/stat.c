@@ -29,7 +29,7 @@ static int stat_at(struct task *task, struct status_call call, guest_addr name_a
     if (call.flags & ~STAT_FLAGS)
         return -EINVAL;
     /* With AT_EMPTY_PATH, the name may be a null pointer too. */
-    char name[LINUX_PATH_MAX];
+    UNZEROED char name[LINUX_PATH_MAX];
     name[0] = '\0';
     int err = 0;
     if (name_addr.raw || !(call.flags & LINUX_AT_EMPTY_PATH))
@@ -126,7 +126,7 @@ static int access_at(struct task *task, int dirfd, guest_addr addr, uint32_t may
     if ((may & ~(MAY_READ | MAY_WRITE | MAY_EXEC)) ||
         (flags & ~(AT_LOOKUP_FLAGS | LINUX_AT_EACCESS)))
         return -EINVAL;
-    char name[LINUX_PATH_MAX];
+    UNZEROED char name[LINUX_PATH_MAX];
     int err = guest_read_path(task, name, addr);
     return err < 0 ? err : vfs_access(task, dirfd, name, may, flags);
 }

@@ -92,7 +92,7 @@ SYSCALL(getrandom)
     struct guest_io dst = guest_io_range(task, arg_addr(args, 0), arg_u64(args, 1));
     int64_t done = 0;
     while (guest_io_left(&dst) > 0) {
-        uint8_t bytes[PAGE_BYTES];
+        UNZEROED uint8_t bytes[PAGE_BYTES];
         size_t length = MIN(guest_io_left(&dst), sizeof(bytes));
         host_random(bytes, length);
         int64_t copied = guest_io_put(&dst, bytes, length);

@@ -78,7 +78,7 @@ int poll_descriptors(struct task *task, struct linux_pollfd *fds, size_t count, 
     if (deadline_ns == DEADLINE_PASSED)
         return signal_pending(task) ? -ERESTARTNOHAND : 0;
 
-    struct poll_entry few[POLL_STACK_FDS];
+    UNZEROED struct poll_entry few[POLL_STACK_FDS];
     AUTO(mem) void *many = count > POLL_STACK_FDS ? mem_array(count, sizeof(few[0])) : NULL;
     if (count > POLL_STACK_FDS && !many)
         return -ENOMEM;

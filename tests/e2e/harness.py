@@ -16,6 +16,8 @@ import time
 import unittest
 from pathlib import Path
 
+from probe import Board
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STOCKADE_BUILD", REPOSITORY / "build"))
 PARTS = ("sentry", "gofer", "egress", "stub", "review")
@@ -27,6 +29,9 @@ IS_ROOT = os.geteuid() == 0
 UID = 4242 if IS_ROOT else os.geteuid()
 GID = 4242 if IS_ROOT else os.getegid()
 AS_USER = {"user": UID, "group": GID, "extra_groups": []} if IS_ROOT else {}
+
+VERSION = subprocess.run([BUILD / "stockade", "--version"], capture_output=True, check=True).stdout
+IS_SANITIZED = b"sanitizer" in VERSION
 
 
 def remove_tree(path):
@@ -43,9 +48,35 @@ def staging_directory():
 
 
 @functools.cache
+def board():
+    """Where the staged programs of a sanitizer build leave their reports."""
+    made = Board(staging_directory())
+    atexit.register(exit_if_reported, made)
+    return made
+
+
+def exit_if_reported(board):
+    """For a report that came outside any test, such as from the end of a shared sandbox."""
+    if report := board.take_report():
+        print(report, file=sys.stderr, flush=True)
+        remove_tree(staging_directory())
+        os._exit(1)
+
+
+def fail_if_reported():
+    if report := board().take_report():
+        raise AssertionError(f"a sanitizer reported:\n{report}")
+
+
+def not_sanitized(reason):
+    """Skips a test that can mean nothing in a sanitizer build."""
+    return unittest.skipIf(IS_SANITIZED, f"in a sanitizer build, {reason}")
+
+
+@functools.cache
 def staged(name):
     """A copy of a built program, named from the build directory, that the test's user can run."""
-    copy = staging_directory() / Path(name).name
+    copy = board().path.parent / Path(name).name
     shutil.copyfile(BUILD / name, copy)
     copy.chmod(0o755)
     return copy
@@ -105,7 +136,15 @@ def descendants(pid):
     return found
 
 
-class SandboxTest(unittest.TestCase):
+class WatchedTest(unittest.TestCase):
+    """Fails if a sanitizer reports anything meanwhile, whatever the test expected."""
+
+    def run(self, result=None):
+        self.addCleanup(fail_if_reported)
+        return super().run(result)
+
+
+class SandboxTest(WatchedTest):
     """`root` holds `home` and `project`; commands start in `project`, with `env`."""
 
     platform = "seccomp"

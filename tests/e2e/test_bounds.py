@@ -6,7 +6,7 @@ Each case is filed under the words that begin its row, with the number that the 
 import re
 import socket
 
-from harness import REPOSITORY, stockade
+from harness import REPOSITORY, not_sanitized, stockade
 from named import NamedTest
 
 MIB = 1 << 20
@@ -218,6 +218,7 @@ CALLS = (
 )
 
 
+@not_sanitized("shadow memory is past the caps on memory")
 class Bounds(NamedTest):
     def assert_documented(self, words, number):
         rows = (REPOSITORY / "docs/limits.md").read_text().splitlines()

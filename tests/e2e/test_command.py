@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 
-from harness import GID, PROGRAMS, REPOSITORY, UID, SandboxTest, staged, stockade
+from harness import GID, PROGRAMS, REPOSITORY, UID, SandboxTest, not_sanitized, staged, stockade
 
 
 class Usage(SandboxTest):
@@ -150,6 +150,7 @@ class Process(SandboxTest):
         output = self.sh("pwd; uname -n; umask; ulimit -Sn; ulimit -Hn", *options, umask=0o027)
         self.assertEqual(output.split(), [f"{self.project}/sub", "box", "0027", "64", "128"])
 
+    @not_sanitized("no limit on address space can hold")
     def test_the_users_soft_limits_bind_the_guest_and_not_the_sandbox(self):
         command = self.command("bash", "-c", "ulimit -f; ulimit -v; ulimit -n")
         script = 'ulimit -S -f 100 -v 500000 -n 32; exec "$@"'
@@ -172,6 +173,7 @@ class Process(SandboxTest):
 
 
 class Listings(SandboxTest):
+    @not_sanitized("the filters are wider")
     def test_the_system_call_page_is_current(self):
         self.assertEqual(
             (REPOSITORY / "docs/syscalls.md").read_text(),

@@ -78,7 +78,7 @@ class Settings(Running):
             self.assertEqual(client.returncode, number)
 
     def test_signals_reach_only_the_clients_command(self):
-        script = "trap 'exit 9' TERM; echo ready; while ! read -t 0.05; do :; done"
+        script = "trap 'exit 9' TERM; echo ready; while read -t 0.05; (($? > 128)); do :; done"
         first, second = self.attach(script), self.attach(script)
         first.send_signal(signal.SIGTERM)
         self.assertEqual(first.wait(TIMEOUT), 9)

@@ -6,7 +6,14 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import SandboxTest, both_platforms, descendants, process_state, wait_until
+from harness import (
+    SandboxTest,
+    both_platforms,
+    descendants,
+    not_sanitized,
+    process_state,
+    wait_until,
+)
 
 BUSY_FAMILY = "sleep 100 & (trap '' TERM HUP; while :; do :; done) & echo ready; read"
 
@@ -84,6 +91,7 @@ class Endings(Family):
         self.assertEqual(Path("/proc/self/mountinfo").read_text(), mounts)
         self.assertEqual(sorted(self.root.rglob("*")), [self.home, self.project])
 
+    @not_sanitized("it is the sanitizer that reports crashes")
     def test_a_crash_of_the_sentry_is_reported_with_a_backtrace(self):
         sandbox, family = self.start_family()
         os.kill(pid_of(family, "stockade-sentry"), signal.SIGABRT)

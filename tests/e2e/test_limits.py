@@ -18,6 +18,7 @@ from harness import (
     SandboxTest,
     descendants,
     needs,
+    not_sanitized,
     process_state,
     staged,
     stockade,
@@ -53,6 +54,7 @@ def private_cgroups(pid):
     return [path for place in places if (path := Path("/sys/fs/cgroup", *place)).exists()]
 
 
+@not_sanitized("shadow memory is past the outer cap, and the parts outweigh the limits")
 class LimitTest(SandboxTest):
     def setUp(self):
         super().setUp()

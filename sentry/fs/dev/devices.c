@@ -19,7 +19,7 @@ static int64_t read_nothing(UNUSED struct task *task, UNUSED struct file *file,
 
 static int64_t put_random(struct guest_io *dst, size_t length)
 {
-    uint8_t bytes[4 * PAGE_BYTES];
+    UNZEROED uint8_t bytes[4 * PAGE_BYTES];
     length = MIN(length, sizeof(bytes));
     host_random(bytes, length);
     return guest_io_put(dst, bytes, length);

@@ -36,7 +36,7 @@ struct inherited {
 
 /* A stream that has left this list has no `host`. */
 static struct list owned = LIST_INITIALIZER(owned);
-static struct inherited *late_output;
+static struct file *late_output; /* kept for good */
 
 static struct inherited *inherited_of(const struct file *file)
 {
@@ -90,7 +90,7 @@ static uint32_t stream_poll(struct file *file, struct poll_table *table)
     if (!stream->host && !(late_output && (directions & LINUX_POLLOUT)))
         return with_synonyms(directions);
     if (!stream->host) {
-        stream = late_output;
+        stream = inherited_of(late_output);
         directions = LINUX_POLLOUT;
     }
     uint32_t ready = poll_now(stream, directions) | ended;
@@ -137,7 +137,7 @@ static int64_t stream_move(struct task *task, struct inherited *stream, struct f
             guest_io_skip(io->data, dropped);
             return (int64_t)dropped;
         }
-        stream = stream->host ? stream : late_output;
+        stream = stream->host ? stream : inherited_of(late_output);
         int64_t count = stream_try(stream, io->data, writes);
         if (count != -EAGAIN)
             return count;
@@ -383,14 +383,10 @@ void inherited_disown(uint32_t command_id)
 
 int inherited_set_late_output(int fd)
 {
-    struct file *file = NULL; /* kept for good */
-    int err = inherited_file_new(fd, LINUX_O_WRONLY, 0, &file);
-    if (err == 0)
-        late_output = inherited_of(file);
-    return err;
+    return inherited_file_new(fd, LINUX_O_WRONLY, 0, &late_output);
 }
 
 int inherited_late_output(void)
 {
-    return late_output ? late_output->host->fd : -1;
+    return late_output ? inherited_of(late_output)->host->fd : -1;
 }

@@ -62,6 +62,13 @@ static int host_readlink(UNUSED struct task *task, struct inode *base, struct bu
     return 0;
 }
 
+/* A file without a cached name cannot be reached, so its name is allocated while failure is still
+ * harmless. Until it is settled, it is an entry that has expired. */
+static int reserve_name(struct host_inode *dir, const char *name)
+{
+    return !name || host_name_find(dir, name) ? 0 : host_name_set(dir, name, NULL, -HOST_VALID_NS);
+}
+
 /* Notes the outcome of changing a name: after an error, all that is known is that we were wrong. */
 static void settle_name(struct host_inode *dir, const char *name, struct host_inode *inode, int err,
                         const struct gofer_answer *answer)
@@ -106,7 +113,9 @@ static int host_create(UNUSED struct task *task, struct inode *base, const char 
                                             .flags = spec->open_flags == -1 ? 0 : GOFER_AND_OPEN},
                                 .texts = {[GOFER_NAME] = name, [GOFER_OTHER_NAME] = spec->target}};
     ask_for_owner(&query.request, spec->uid, spec->gid);
-    err = ask_and_absorb(dir, NULL, &query, &answer);
+    err = reserve_name(dir, name);
+    if (err == 0)
+        err = ask_and_absorb(dir, NULL, &query, &answer);
     struct host_inode *made = NULL;
     if (err == 0) {
         made = host_intern(hostfs_of(dir), gofer_record_attr((const void *)answer.body),
@@ -136,7 +145,9 @@ static int host_link(UNUSED struct task *task, struct inode *dir_base, const cha
     HOST_CHANGE(dir, .inodes = {inode}, .names = {name});
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request.op = GOFER_LINK, .texts[GOFER_OTHER_NAME] = name};
-    int err = ask_and_absorb(inode, dir, &query, &answer);
+    int err = reserve_name(dir, name);
+    if (err == 0)
+        err = ask_and_absorb(inode, dir, &query, &answer);
     settle_name(dir, name, inode, err, &answer);
     return err;
 }
@@ -169,7 +180,9 @@ static int host_rename(UNUSED struct task *task, struct inode *old_base, const c
     GOFER_ANSWER(answer);
     struct gofer_query query = {.request = {.op = GOFER_RENAME, .mode = flags},
                                 .texts = {[GOFER_NAME] = old_name, [GOFER_OTHER_NAME] = new_name}};
-    int err = ask_and_absorb(old_dir, new_dir, &query, &answer);
+    int err = reserve_name(new_dir, new_name);
+    if (err == 0)
+        err = ask_and_absorb(old_dir, new_dir, &query, &answer);
     settle_name(old_dir, old_name, NULL, err, &answer);
     settle_name(new_dir, new_name, moved, err, &answer);
     if (flags & LINUX_RENAME_EXCHANGE)

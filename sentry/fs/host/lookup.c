@@ -305,7 +305,7 @@ static int take_in_walk(struct host_inode *dir, char *path, int result, struct g
 
 static int walk(struct host_inode *dir, struct lookup *lookup)
 {
-    char path[LINUX_PATH_MAX];
+    UNZEROED char path[LINUX_PATH_MAX];
     bool guesses =
         !lookup->will_open && walks_to_open && !hostfs_of(dir)->writable && !host_is_slow(dir);
     bool opens = join_components(lookup, path) && (lookup->will_open || guesses);

@@ -72,7 +72,7 @@ int64_t tty_print(struct tty *tty, struct guest_io *src)
 {
     if (!tty_can_print(tty))
         return -EAGAIN;
-    uint8_t bytes[PAGE_BYTES];
+    UNZEROED uint8_t bytes[PAGE_BYTES];
     struct guest_io ahead = *src;
     int64_t length = guest_io_get(&ahead, bytes, sizeof(bytes));
     if (length < 0)
