@@ -8,9 +8,8 @@ set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g") # Assertions stay on: they guard the kernel's invariants.
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-include(CheckPIESupported)
-check_pie_supported()
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+string(APPEND CMAKE_EXE_LINKER_FLAGS " -pie") # Early, so that a target's -static-pie overrides it.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
 option(STOCKADE_TESTS "Build the tests" ON)

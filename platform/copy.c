@@ -8,15 +8,20 @@
 
 /* The host moves less than 2 GiB in one call. */
 #define COPY_CHUNK_BYTES GIB
+#define COPY_RETRIES_MAX 8 /* while the host has no memory to pin pages with */
 
 static size_t copy(int call, int pid, const void *local, uint64_t remote, size_t length)
 {
     size_t done = 0;
+    int retries = 0;
     while (done < length) {
         size_t chunk = MIN(length - done, COPY_CHUNK_BYTES);
         struct iovec ours = {(char *)local + done, chunk};
         struct iovec theirs = {(void *)(remote + done), chunk};
         int64_t moved = host_call(call, pid, &ours, 1, &theirs, 1, 0);
+        /* A copy that stops short tells the guest that its address was bad. */
+        if (moved == -ENOMEM && retries++ < COPY_RETRIES_MAX)
+            continue;
         done += (size_t)MAX(moved, 0);
         if (moved != (int64_t)chunk)
             break;

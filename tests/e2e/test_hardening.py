@@ -26,6 +26,10 @@ class Release(unittest.TestCase):
     def test_they_load_anywhere_with_relocations_read_only(self):
         self.assert_each_shows(["--dynamic", "--segments"], r"FLAGS_1.*NOW.*PIE", "GNU_RELRO")
 
+    def test_those_that_every_start_waits_for_load_no_library(self):
+        for suffix in "", "-oci", "-gofer", "-stub":
+            self.assertNotIn("INTERP", readelf(suffix, "--segments"), suffix)
+
     def test_nothing_is_both_writable_and_executable(self):
         self.assert_each_shows(["--segments"], r"GNU_STACK.* RW ")
         for suffix in PROGRAMS:

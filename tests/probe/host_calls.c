@@ -159,7 +159,8 @@ static unsigned possible_faults(const struct attempt *call)
     }
     case SYS_recvmsg:
     case SYS_sendmsg:
-        return faults_of_file(call) & ~(args[2] & MSG_DONTWAIT ? INTERRUPTED : 0) &
+        /* After a real short transfer the host signals a new edge, which we cannot. */
+        return faults_of_file(call) & ~(args[2] & MSG_DONTWAIT ? INTERRUPTED | SHORTENED : 0) &
                ~(((const struct msghdr *)args[1])->msg_controllen ? 0 : DESCRIPTORS_LOST);
     case SYS_ftruncate:
     case SYS_fallocate:
