@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/confine.h"
 #include "base/host.h"
 
@@ -190,26 +191,28 @@ void tree_enter(int root, const struct oci_config *config, bool may_pivot)
         need(confine_landlock(NULL, 0, false), "give up access to files");
 }
 
-static const char *read_passwd(int root)
+/* NULL if it cannot be read. */
+static char *read_passwd(int root)
 {
     /* It may be a FIFO or a device, which must not even be opened. */
     AUTO(fd) int place = tree_open(root, "/etc/passwd", O_PATH);
     struct stat status;
     if (place < 0 || fstat(place, &status) < 0 || !S_ISREG(status.st_mode))
-        return "";
+        return NULL;
     AUTO(fd)
     int fd = open(text_format("/proc/self/fd/%d", place), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     size_t size = MIN((size_t)status.st_size, PASSWD_BYTES_MAX);
-    char *text = calloc(size + 1, 1);
+    char *text = mem_zalloc(size + 1);
     if (text)
         IGNORE(read(fd, text, size));
-    return text ? text : "";
+    return text;
 }
 
 const char *tree_find_home(int root, uint32_t uid)
 {
     const char *wanted = text_format(":%u:", uid);
-    for (const char *line = read_passwd(root); *line; line += strspn(line, "\n")) {
+    AUTO(mem) char *passwd = read_passwd(root);
+    for (const char *line = passwd ? passwd : ""; *line; line += strspn(line, "\n")) {
         const char *field = line, *end = strchrnul(line, '\n');
         bool matches = false;
         for (int i = 1; (field = memchr(field, ':', (size_t)(end - field))); i++, field++) {

@@ -12,7 +12,7 @@ import secrets
 import unittest
 from pathlib import Path
 
-from harness import IS_ROOT, descendants, needs
+from harness import IS_ROOT, descendants, needs, not_sanitized
 from lab import WEB, LabTest
 from lab_services import git_repository
 
@@ -254,6 +254,7 @@ class Secrets(LabTest):
         self.assert_curl_refused(f"--insecure {ECHO}", "certificate is not trusted")
 
     @unittest.skipUnless(IS_ROOT, "only root can read the memory of the sandbox's processes")
+    @not_sanitized("there are terabytes of shadow memory to search")
     def test_no_memory_in_the_sandbox_holds_the_value(self):
         script = f'echo $TOKEN; reply=$({CURL} {ECHO}); echo "$reply"; read'
         sandbox = self.start("-q", *OPTIONS, "bash", "-c", script)
