@@ -104,12 +104,13 @@ static _Noreturn void report_syscall(struct mailbox *mailbox)
 static _Noreturn void serve_trap(struct mailbox *mailbox)
 {
     uint8_t count = mailbox->answered_trap_count;
-    if (!mailbox->shortcuts.may_answer || count >= PLATFORM_ANSWERED_TRAPS_MAX ||
-        mailbox->regs.eflags & LINUX_EFLAGS_TF || !stub_answer(mailbox))
-        report_syscall(mailbox);
-    mailbox->answered_traps[count] = mailbox->regs.rip;
-    mailbox->answered_trap_count++;
-    stub_resume(mailbox);
+    if (mailbox->shortcuts.may_answer && count < PLATFORM_ANSWERED_TRAPS_MAX &&
+        !(mailbox->regs.eflags & LINUX_EFLAGS_TF) && stub_answer(mailbox)) {
+        mailbox->answered_traps[count] = mailbox->regs.rip;
+        mailbox->answered_trap_count++;
+        stub_resume(mailbox);
+    }
+    report_syscall(mailbox);
 }
 
 void stub_on_site(struct mailbox *mailbox)

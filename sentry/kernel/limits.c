@@ -18,7 +18,8 @@ static int64_t open_files_max = FDTABLE_SLOTS_MAX;
 SYSCTL(nr_open, .path = "fs/nr_open", .values = &open_files_max, .count = 1, .min = 64,
        .max = FDTABLE_SLOTS_MAX);
 
-void limits_init(struct process_limits *limits, struct task_tuning *tuning, const struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS])
+void limits_init(struct process_limits *limits, struct task_tuning *tuning,
+                 const struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS])
 {
     *limits = (struct process_limits){0};
     memcpy(limits->rlimits, rlimits, sizeof(limits->rlimits));

@@ -21,7 +21,8 @@ struct task_tuning {
 };
 
 /* For a process that nobody forked. */
-void limits_init(struct process_limits *limits, struct task_tuning *tuning, const struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS]);
+void limits_init(struct process_limits *limits, struct task_tuning *tuning,
+                 const struct linux_rlimit rlimits[LINUX_RLIM_NLIMITS]);
 /* Adjusts a child's copy. */
 void tuning_fork(struct task_tuning *tuning);
 /* The task that a call tunes or asks about: the caller if `tid` is 0. Borrowed, or NULL. */

@@ -23,8 +23,8 @@ static int trace_me(struct task *task)
 
 static int attach(struct task *task, struct task *tracee, bool seize, uint64_t options)
 {
-    if (tracee->process->is_builtin || tracee->process == task->process || tracee->life != TASK_ALIVE ||
-        tracee->trace.tracer || !cred_may_inspect(task, tracee, true))
+    if (tracee->process->is_builtin || tracee->process == task->process ||
+        tracee->life != TASK_ALIVE || tracee->trace.tracer || !cred_may_inspect(task, tracee, true))
         return -EPERM;
     ptrace_link(tracee, task);
     tracee->trace.seized = seize;

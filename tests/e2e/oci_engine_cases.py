@@ -4,6 +4,7 @@ import fcntl
 import itertools
 import os
 import select
+import signal
 import struct
 import subprocess
 import tempfile
@@ -46,6 +47,15 @@ class Terminal:
 
     def resize(self, rows, columns):
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def announce_size(self):
+        """Until there is output. ctr listens for SIGWINCH only after it has sent the first size."""
+
+        def has_answered():
+            os.killpg(self.process.pid, signal.SIGWINCH)
+            return select.select([self.master], [], [], 0.1)[0]
+
+        wait_for(has_answered, lambda: "an answer to the new size")
 
     def type(self, text):
         os.write(self.master, text.encode())
@@ -107,6 +117,7 @@ class EngineHelpers:
         terminal = Terminal(self, [*self.engine.prefix, *words], self.engine.settings)
         terminal.expect("size 30 100\n")
         terminal.resize(40, 120)
+        terminal.announce_size()
         terminal.expect("size 40 120\nname?")
         terminal.type("wox\x7frld\r")
         terminal.expect("hello world\n")

@@ -154,13 +154,16 @@ print(struct.unpack("iI", os.read(watcher, 100)[:8]))
         for change in changes:
             with self.subTest(change):
                 self.setUp()
-                self.check(f"meanwhile(lambda: {change})\nscan_until_lent()\nhand_over()\n"
-                           "print(scan())")
+                self.check(
+                    f"meanwhile(lambda: {change})\nscan_until_lent()\nhand_over()\nprint(scan())"
+                )
 
     def test_a_scan_sees_a_change_through_another_link(self):
         (self.project / "link").hardlink_to(self.project / "many/40")
-        self.check("meanwhile(lambda: os.truncate('link', 3))\nscan_until_lent()\nhand_over()\n"
-                   "print(scan())")
+        self.check(
+            "meanwhile(lambda: os.truncate('link', 3))\nscan_until_lent()\nhand_over()\n"
+            "print(scan())"
+        )
 
     def test_a_scan_follows_its_starting_point(self):
         self.check("""
@@ -184,7 +187,7 @@ print(scan(dir_fd=fd))
 
     def test_tools_see_the_same_attributes(self):
         self.assert_same_as_native("sh", "-c", "stat -c '%n %s %a %h %Y %i' many/* other/many/*")
-        self.assert_same_as_native("sh", "-c", "find . -type f -size +30c -printf '%p %s\\n' | sort")
+        self.assert_same_as_native("sh", "-c", "find . -size +30c -type f -printf '%p %s\\n'|sort")
 
 
 if __name__ == "__main__":

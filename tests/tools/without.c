@@ -88,9 +88,11 @@ static bool take_away(scmp_filter_ctx filter, const char *feature)
 }
 
 /* Holds the listener while the parent lives, and tells whoever asks Landlock's version. */
-static _Noreturn void serve(int listener, int landlock_abi)
+static _Noreturn void serve(int listener, int landlock_abi, pid_t parent)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(0);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         close(fd);
     for (;;) {
@@ -116,8 +118,9 @@ int main(UNUSED int argc, char **argv)
         errx(1, "usage: without FEATURE... -- COMMAND...");
 
     check(seccomp_load(filter));
+    pid_t parent = getpid();
     if (listens && fork() == 0)
-        serve(seccomp_notify_fd(filter), MIN(abi, LANDLOCK_ABI_SCOPES - 1));
+        serve(seccomp_notify_fd(filter), MIN(abi, LANDLOCK_ABI_SCOPES - 1), parent);
     execvp(argv[1], argv + 1);
     err(1, "cannot run %s", argv[1]);
 }

@@ -24,7 +24,7 @@ struct platform_thread {
 
 static struct list threads = LIST_INITIALIZER(threads);
 static unsigned thread_count;
-static uint32_t epoch;
+static uint32_t paths_epoch;
 
 const struct platform_info *platform_info(void)
 {
@@ -63,7 +63,9 @@ void platform_run(struct platform_thread *thread, struct platform_event *event)
     while (thread->waiter)
         fiber_park();
     thread->is_running = false;
-    *event = thread->is_dead ? (struct platform_event){.kind = PLATFORM_DIED} : thread->event;
+    *event = thread->event;
+    if (thread->is_dead)
+        event->kind = PLATFORM_DIED;
     if (event->kind != PLATFORM_SYSCALL)
         thread->regs.orig_rax = UINT64_MAX;
 }
@@ -186,12 +188,12 @@ bool platform_alive(const struct platform_thread *thread)
 
 uint32_t platform_paths_epoch(void)
 {
-    return epoch;
+    return paths_epoch;
 }
 
 void platform_paths_changed(void)
 {
-    epoch++;
+    paths_epoch++;
 }
 
 /* It takes no hints and has no shortcuts. */
@@ -203,13 +205,14 @@ void platform_expect_spawn(void) {}
 void platform_separate_users(void) {}
 void platform_save_cpu(UNUSED bool saves) {}
 void platform_set_shortcuts(THREAD, UNUSED const struct platform_shortcuts *shortcuts) {}
-void platform_offer_directory(THREAD, UNUSED uint32_t as_of, UNUSED int64_t valid_ns) {}
+void platform_offer_directory(THREAD, UNUSED uint32_t epoch, UNUSED int64_t valid_ns) {}
 const void *platform_prefetched(THREAD, UNUSED uint64_t addr, UNUSED size_t *length) { return NULL; }
 void *platform_stage(THREAD, UNUSED uint64_t addr, UNUSED size_t length) { return NULL; }
 void platform_stage_commit(THREAD, UNUSED size_t length) {}
 void platform_flush(THREAD) {}
 void platform_flush_range(THREAD, UNUSED uint64_t addr, UNUSED size_t length) {}
 void *platform_loan_room(THREAD) { return NULL; }
-void platform_lend(THREAD, UNUSED enum loan_kind kind, UNUSED uint32_t as_of, UNUSED int64_t ns) {}
+void platform_lend(THREAD, UNUSED enum loan_kind kind, UNUSED uint32_t epoch,
+                   UNUSED int64_t valid_ns) {}
 struct loan_outcome platform_end_loan(THREAD) { return (struct loan_outcome){0}; }
 /* clang-format on */
