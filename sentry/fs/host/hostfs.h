@@ -50,6 +50,7 @@ struct host_inode {
 
     int64_t complete_until_ns; /* until then, a name that is not cached does not exist */
     unsigned misses;           /* lookups in it that needed the gofer, since it was listed */
+    unsigned fruitless_walks;  /* those of them that found nothing */
     struct buffer used_names;  /* looked up in it since they were last renewed, each with its NUL */
     unsigned used_count;
     int64_t opened_ns;                   /* when it was last opened for reading */
@@ -72,6 +73,7 @@ struct host_listing {
     int64_t valid_until_ns;
     struct buffer records, starts;
     size_t count;
+    bool has_all_names;  /* so a name that it lacks does not exist */
     bool has_attrs;      /* in all of its records; they are cached one by one as they are wanted */
     uint32_t *by_name;   /* made at first need: open addressing, with 1 + an entry's index */
     size_t next_to_open; /* where opening ahead goes on */
@@ -169,8 +171,7 @@ int host_list_attrs(struct inode *base, size_t most, struct attr_sink *sink);
 /* Replaces `dir->listing`. In a writable tree, `with_attrs` caches every entry at once. Blocks. */
 MUST_CHECK int host_listing_fetch(struct host_inode *dir, bool with_attrs);
 const struct gofer_record *host_listing_at(const struct host_listing *listing, size_t index);
-/* Caches `name` if a current listing with attributes has it. -EAGAIN if there is no such listing.
- */
+/* Caches what a current listing says of `name`. -EAGAIN if there is none, or it does not tell. */
 MUST_CHECK int host_listing_intern(struct host_inode *dir, const char *name);
 void host_listing_put(struct host_listing *listing);
 MUST_CHECK int host_directory_open(struct host_inode *dir, uint32_t flags, struct file **out);

@@ -63,10 +63,12 @@ static int intern_entry(struct host_inode *dir, const struct gofer_record *entry
 int host_listing_intern(struct host_inode *dir, const char *name)
 {
     struct host_listing *listing = dir->listing;
-    if (!listing || !listing->has_attrs || listing->valid_until_ns <= cache_now_ns() ||
+    if (!listing || !listing->has_all_names || listing->valid_until_ns <= cache_now_ns() ||
         (!listing->by_name && !index_names(listing)))
         return -EAGAIN;
     uint32_t found = *slot_for(listing, name);
+    if (found && !listing->has_attrs)
+        return -EAGAIN;
     int64_t as_of_ns = listing->valid_until_ns - HOST_VALID_NS;
     return found ? intern_entry(dir, host_listing_at(listing, found - 1), as_of_ns)
                  : host_name_set(dir, name, NULL, as_of_ns);
@@ -101,7 +103,7 @@ int host_listing_fetch(struct host_inode *dir, bool with_attrs)
     if (!listing)
         return -ENOMEM;
     listing->refs = 1;
-    dir->misses = 0;
+    dir->misses = dir->fruitless_walks = 0;
 
     /* In a writable tree, the guest's changes reach cached inodes but not a listing's records. */
     bool caches = hostfs_of(dir)->writable;
@@ -125,6 +127,7 @@ int host_listing_fetch(struct host_inode *dir, bool with_attrs)
     if (complete && caches)
         dir->complete_until_ns = listing->valid_until_ns;
     listing->has_attrs = complete && !caches;
+    listing->has_all_names = !host_is_slow(dir) && !caches;
     host_cool(dir);
     dir->listing = TAKE(listing);
     host_keep_warm(dir);

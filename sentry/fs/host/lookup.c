@@ -16,6 +16,9 @@
 #define CREDIT_PER_HIT 4
 /* For guessing a directory's entries from its size. */
 #define DIRECTORY_BYTES_PER_ENTRY 64
+/* A listing without attributes costs about as much as these walks, and one for so many names. */
+#define WALKS_PER_LISTING 6
+#define NAMES_PER_WALK 64
 #define OPEN_AHEAD_MIN 8
 #define SHARED_BATCH_MIN 24
 #define WALKS_TO_OPEN 4
@@ -299,6 +302,7 @@ static int take_in_walk(struct host_inode *dir, char *path, int result, struct g
         host_keep_reader(dir, fd_take(&answer->fds[0]));
     if (result != -ENOENT || !path)
         return result;
+    dir->fruitless_walks++;
     int err = host_name_set(dir, strsep(&path, "/"), NULL, answer->as_of_ns);
     return err < 0 ? err : result;
 }
@@ -349,6 +353,14 @@ static void look_ahead(struct host_inode *dir, bool will_open)
         IGNORE(list_afresh(dir, true));
 }
 
+/* Searches, as for a header or a module, ask for many names that are not there. */
+static void list_if_searched(struct host_inode *dir)
+{
+    if (dir->fruitless_walks > WALKS_PER_LISTING + likely_entries(dir) / NAMES_PER_WALK &&
+        !hostfs_of(dir)->writable && !host_is_slow(dir))
+        IGNORE(list_afresh(dir, false));
+}
+
 /* A name that has expired and is wanted again is seldom alone: a build reads the same headers over
  * and over. So all the names that were in use are renewed with it. Does not block. */
 static void renew_used_names(struct host_inode *dir)
@@ -387,6 +399,7 @@ static int look_further(struct host_inode *dir, struct lookup *lookup)
         renew_used_names(dir);
     else if (!*lookup->rest)
         look_ahead(dir, lookup->will_open);
+    list_if_searched(dir);
     int result = look_in_cache(dir, lookup);
     return result == -EAGAIN ? walk(dir, lookup) : result;
 }
