@@ -16,7 +16,7 @@ static size_t limit = SIZE_MAX / 2;
 static atomic_size_t in_use;
 static atomic_uintptr_t huge_until; /* the heap's end when it was last advised; 0 if it never is */
 
-static bool fits(size_t size)
+bool mem_has_room(size_t size)
 {
     return size <= limit && mem_in_use() <= limit - size;
 }
@@ -51,12 +51,12 @@ static void *charge(void *block)
 
 void *mem_alloc(size_t size)
 {
-    return fits(size) ? charge(malloc(size ? size : 1)) : NULL;
+    return mem_has_room(size) ? charge(malloc(size ? size : 1)) : NULL;
 }
 
 void *mem_zalloc(size_t size)
 {
-    return fits(size) ? charge(calloc(1, size ? size : 1)) : NULL;
+    return mem_has_room(size) ? charge(calloc(1, size ? size : 1)) : NULL;
 }
 
 void *mem_array(size_t count, size_t size)
@@ -68,7 +68,7 @@ void *mem_array(size_t count, size_t size)
 void *mem_realloc(void *old, size_t size)
 {
     size_t before = malloc_usable_size(old);
-    if (size > before && !fits(size - before))
+    if (size > before && !mem_has_room(size - before))
         return NULL;
     void *block = realloc(old, size ? size : 1);
     if (block)

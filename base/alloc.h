@@ -19,6 +19,8 @@ void mem_free(void *block);
 void mem_use_huge_pages(size_t small_bytes, size_t step_bytes);
 void mem_set_limit(size_t bytes);
 size_t mem_in_use(void);
+/* Whether the limit leaves room for `size` more. */
+bool mem_has_room(size_t size);
 
 /* For `AUTO(mem) char *buffer = mem_alloc(...)`, with a pointer of any type. */
 static inline void mem_cleanup(void *pointer)

@@ -41,6 +41,7 @@ static struct list runnable = LIST_INITIALIZER(runnable);
 static struct list yielded = LIST_INITIALIZER(yielded);
 static struct list spare = LIST_INITIALIZER(spare);
 static size_t spare_count;
+static void (*due)(void);
 
 static struct fiber *stack_new(void)
 {
@@ -124,7 +125,7 @@ void *fiber_owner(const struct fiber *fiber)
 
 void fiber_park(void)
 {
-    assert(current);
+    assert(current && current->entry);
     current->parked = true;
     switch_to_runner();
 }
@@ -143,6 +144,23 @@ void fiber_yield(void)
     switch_to_runner();
 }
 
+void fiber_before_next(void (*catch_up)(void))
+{
+    assert(!due);
+    due = catch_up;
+}
+
+void fiber_catch_up(void)
+{
+    static struct fiber stand_in; /* owns the mutexes; it has no stack to park on */
+    if (likely(!due))
+        return;
+    struct fiber *caller = current;
+    current = &stand_in;
+    TAKE(due)();
+    current = caller;
+}
+
 bool runner_run_fibers(void)
 {
     struct fiber *fiber;
@@ -152,6 +170,7 @@ bool runner_run_fibers(void)
     }
     while ((fiber = list_first(&runnable, struct fiber, link))) {
         void *context;
+        fiber_catch_up();
         list_remove(&fiber->link);
         fiber->runner_context = &context;
         current = fiber;
@@ -178,6 +197,7 @@ void kernel_relock(struct fiber *fiber)
 {
     runner_lock();
     current = fiber;
+    fiber_catch_up();
 }
 
 void mutex_lock(struct mutex *mutex)

@@ -27,6 +27,12 @@ void fiber_wake(struct fiber *fiber);
 /* Blocks until the other runnable fibers and pending events have had a turn. */
 void fiber_yield(void);
 
+/* Has `catch_up` called once, before any other fiber runs or this one runs again. It may take free
+ * mutexes, but must not block. A callback that it could mind calls fiber_catch_up first. */
+void fiber_before_next(void (*catch_up)(void));
+/* Makes that call now, if one is due. */
+void fiber_catch_up(void);
+
 /* Drops the kernel lock around a short host call or copy, staying on this host thread. Touch only
  * what no other fiber can reach until kernel_relock, which takes what kernel_unlock returned. */
 MUST_CHECK struct fiber *kernel_unlock(void);

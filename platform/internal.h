@@ -49,6 +49,8 @@ struct platform_thread {
     /* The seccomp platform's. */
     struct linux_regs reported_regs;
     uint8_t bell;
+    bool is_chatty;
+    uint32_t ran_ticks; /* between its last calls; see cores.c */
 
     /* The ptrace platform's. */
     int stop_status;

@@ -1,11 +1,12 @@
 /* A loan lets a thread's stub answer the calls that are likely to follow one that the sentry has
- * served: reading and closing a file that was just opened, or looking at the other files of a
- * directory.
+ * served: reading and closing a file that was just opened, looking at the other files of a
+ * directory, or writing on to a file.
  *
  * 1. A thread has one loan at most, and the sentry ends it at the thread's next event, or sooner.
  * 2. It holds for a time, and only until the epoch of platform_paths_changed passes.
  * 3. It lies in memory that the guest can write, so the sentry never reads it back. All that
- *    returns is an outcome, which holds nothing that the guest could not have asked for. */
+ *    returns is an outcome and the writes that were gathered, which hold nothing that the guest
+ *    could not have asked for. */
 #pragma once
 
 #include "abi/stat.h"
@@ -17,6 +18,7 @@ enum loan_kind {
     LOAN_NONE,
     LOAN_FILE,
     LOAN_DIRECTORY,
+    LOAN_WRITES,
 };
 
 /* A regular file that is open for reading, at position 0, through one descriptor. */
@@ -37,14 +39,15 @@ struct status_call {
 
 #define LENT_PREFIX_MAX 512
 #define LENT_ENTRIES_MAX 512
+#define LENT_SLOTS (2 * LENT_ENTRIES_MAX)
 #define LENT_ENTRY_UNIT 8
 
 /* What `call` stores for some of the names that can follow `prefix` in its path. */
 struct lent_directory {
     struct status_call call;
-    uint32_t result_bytes, prefix_length, slot_mask;
+    uint32_t result_bytes, prefix_length;
     /* Open addressing. Each is 0, or an entry's distance from this struct in LENT_ENTRY_UNITs. */
-    uint16_t slots[2 * LENT_ENTRIES_MAX];
+    uint16_t slots[LENT_SLOTS];
     char prefix[LENT_PREFIX_MAX];
     /* Each has `result_bytes`, then the name with its NUL. */
     _Alignas(LENT_ENTRY_UNIT) char entries[];
@@ -58,8 +61,34 @@ static inline uint32_t loan_hash(const char *text)
     return hash ^ hash >> 16;
 }
 
+/* Descriptors on which no write can fail. The stub keeps each write for the sentry to make later.
+ */
+#define WRITE_TARGETS 2
+struct write_targets {
+    int32_t fds[WRITE_TARGETS];   /* or -1 */
+    bool discards[WRITE_TARGETS]; /* the bytes are not wanted */
+};
+
+#define GATHERED_BYTES_MAX (32 * KIB) /* in one write */
+#define GATHERED_OFFSET_MAX (INT64_C(1) << 62)
+/* Each takes a whole number of these from LOAN_BYTES, which bounds how many there are. */
+#define GATHERED_UNIT 256
+#define GATHERED_COUNT_MAX (LOAN_BYTES / GATHERED_UNIT)
+
+/* Its bytes lie just below it, and the next write below those. */
+struct gathered_write {
+    uint32_t target, length;
+    int64_t offset; /* or -1, for the file's position */
+};
+
+static inline size_t gathered_size(size_t length)
+{
+    return ALIGN_UP(sizeof(struct gathered_write) + length, GATHERED_UNIT);
+}
+
 struct loan_outcome {
-    uint32_t progress; /* a file's position, or the number of answers from a directory */
+    /* A file's position; the number of answers from a directory; the size of what was gathered. */
+    uint32_t progress;
     bool closed;
 };
 
@@ -73,3 +102,11 @@ void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t
                    int64_t valid_ns);
 /* The thread may be running. Never blocks. */
 struct loan_outcome platform_end_loan(struct platform_thread *thread);
+
+/* Lends no room, but the right to gather. False if the thread can take no loan. */
+bool platform_lend_writes(struct platform_thread *thread, const struct write_targets *targets,
+                          int64_t valid_ns);
+/* Once that loan has ended: copies out the write that follows `*done` of the outcome's progress,
+ * and advances. Returns its bytes, which the guest can still change, or NULL if there is none. */
+const void *platform_gathered(struct platform_thread *thread, uint32_t progress, uint32_t *done,
+                              struct gathered_write *write);

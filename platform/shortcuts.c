@@ -70,3 +70,28 @@ struct loan_outcome platform_end_loan(struct platform_thread *thread)
     thread->has_loan = false;
     return (struct loan_outcome){.progress = (uint32_t)state, .closed = state & LOAN_CLOSED};
 }
+
+bool platform_lend_writes(struct platform_thread *thread, const struct write_targets *targets,
+                          int64_t valid_ns)
+{
+    if (!platform.backend->carries_arguments || !thread->shortcuts.may_answer)
+        return false;
+    thread->mailbox->loan.targets = *targets;
+    platform_lend(thread, LOAN_WRITES, paths_epoch, valid_ns);
+    return true;
+}
+
+const void *platform_gathered(struct platform_thread *thread, uint32_t progress, uint32_t *done,
+                              struct gathered_write *write)
+{
+    if (progress > LOAN_BYTES || *done + GATHERED_UNIT > progress)
+        return NULL;
+    const struct gathered_write *next = mailbox_gathered(thread->mailbox, *done);
+    *write = READ_ONCE(*next);
+    if (write->target >= WRITE_TARGETS || write->length > GATHERED_BYTES_MAX ||
+        write->offset < -1 || write->offset > GATHERED_OFFSET_MAX ||
+        gathered_size(write->length) > progress - *done)
+        return NULL;
+    *done += (uint32_t)gathered_size(write->length);
+    return (const char *)next - write->length;
+}

@@ -113,7 +113,7 @@ int consent_clone(struct platform_thread *parent, uint64_t flags)
     workers_send(parent);
 
     uint64_t start = cpu_ticks();
-    while (!birth.consents && parent->busy && !workers_crowded(parent) &&
+    while (!birth.consents && parent->busy && !cores_crowded(parent) &&
            cpu_ticks() - start < POLL_TICKS) {
         if (!answer_one())
             fiber_yield();

@@ -63,6 +63,7 @@ static void run(struct platform_thread *thread, struct platform_event *event)
         mailbox->regs = thread->regs;
     mailbox->result = (int64_t)thread->regs.rax;
     mailbox->answered_trap_count = 0;
+    cores_note_carried(thread->stage_end);
     mailbox_prepare(thread, COMMAND_RESUME);
     thread->running = true;
     command(thread);

@@ -10,8 +10,12 @@ void workers_begin(struct platform_thread *thread);
 /* Gives the thread the turn, for the command that its mailbox holds. */
 void workers_send(struct platform_thread *thread);
 void workers_forget(struct platform_thread *thread);
+
+/* cores.c */
+/* A call has passed so many bytes through its mailbox. */
+void cores_note_carried(uint32_t bytes);
 /* Whether polling for something that the thread will do soon would waste a time slice. */
-bool workers_crowded(const struct platform_thread *thread);
+bool cores_crowded(const struct platform_thread *thread);
 
 /* consent.c */
 int consent_prepare_zygote(void);

@@ -6,11 +6,8 @@
  * 2. Otherwise the stub and its own core's worker pass the core back and forth by yielding.
  * 3. Where other work wants that core, a yield loses a whole time slice. One slow handoff marks the
  *    core crowded, and both sides sleep on futexes until a backoff has passed.
- * 4. The host takes a waiting worker for work, and may leave two guests on one core beside it. So a
- *    worker tells when its core is vacant, and one of the two is sent there.
- * All waiting ends in a futex sleep, so an idle sandbox uses no CPU.
- *
- * The kernel lock guards this file's state. Workers read the atomics without it. */
+ * All waiting ends in a futex sleep, so an idle sandbox uses no CPU. cores.c says which core is
+ * spare. The kernel lock guards this file's state. */
 #include <linux/futex.h>
 #include <sched.h>
 
@@ -18,6 +15,7 @@
 #include "base/host.h"
 #include "base/log.h"
 #include "base/runner.h"
+#include "platform/seccomp/cores.h"
 #include "platform/seccomp/seccomp.h"
 
 /* How long a worker waits for the next call before it sleeps. */
@@ -30,28 +28,18 @@
 /* This many calls in a row, each this soon after the last, are worth a spare core. */
 #define STREAK_CALLS 6
 #define STREAK_GAP_TICKS (150 * CPU_TICKS_PER_US)
-#define BACKOFF_MIN_TICKS (2000 * CPU_TICKS_PER_US)
-#define BACKOFF_MAX_TICKS (256 * BACKOFF_MIN_TICKS)
 /* So many yields in a row that each come back this soon show that nothing else wants a core. */
 #define VACANT_YIELDS 8
 #define VACANT_YIELD_TICKS (4 * CPU_TICKS_PER_US)
-/* How long two guests share a core before one is moved, and how long between tries. */
-#define SHARING_TICKS (100 * CPU_TICKS_PER_US)
 
 struct worker {
-    atomic_uint busy_threads; /* those that last reported from its CPU */
     bool started;
     unsigned streak;
     const struct mailbox *likely_caller; /* only ever prefetched, so it may be stale */
-    _Atomic uint64_t crowded_until, backoff;
-    _Atomic uint64_t vacant_at;
-    uint64_t shared_since; /* 0 while one guest at most runs on its core */
-    unsigned failed_moves;
 };
 
-static struct worker workers[WORKERS_MAX];
-static atomic_uint busy_threads;
-static struct list expected[BELLS]; /* busy threads */
+static struct worker workers[WORKERS_MAX]; /* one for each of `cores` */
+static struct list expected[BELLS];        /* busy threads */
 static struct list collected = LIST_INITIALIZER(collected);
 static unsigned next_bell;
 /* When a worker last finished work long enough to explain a slow handoff by itself. */
@@ -67,32 +55,9 @@ static struct worker *worker_of(const struct platform_thread *thread)
     return &workers[thread->cpu % WORKERS_MAX];
 }
 
-static bool is_crowded(struct worker *worker)
+static struct core *core_for(const struct worker *worker)
 {
-    uint64_t until = worker->crowded_until;
-    return until && cpu_ticks() < until;
-}
-
-bool workers_crowded(const struct platform_thread *thread)
-{
-    return is_crowded(worker_of(thread));
-}
-
-static void mark_crowded(struct worker *worker)
-{
-    uint64_t now = cpu_ticks();
-    if (now < worker->crowded_until)
-        return;
-    bool again = now < worker->crowded_until + 4 * BACKOFF_MIN_TICKS;
-    worker->backoff = again ? MIN(4 * worker->backoff, BACKOFF_MAX_TICKS) : BACKOFF_MIN_TICKS;
-    worker->crowded_until = now + worker->backoff;
-    platform.doorbell->crowded[index_of(worker)] = true;
-}
-
-static bool cpu_allowed(unsigned cpu)
-{
-    return cpu / 64 < ARRAY_SIZE(platform.info.cpus) &&
-           platform.info.cpus[cpu / 64] >> cpu % 64 & 1;
+    return &cores[index_of(worker)];
 }
 
 static void worker_main(void *argument);
@@ -103,8 +68,9 @@ static bool worker_start(struct worker *worker)
     return runner_start_thread(worker_main, worker) == 0;
 }
 
-static void worker_wake(struct worker *worker)
+static void wake_worker_on(const struct core *core)
 {
+    struct worker *worker = &workers[core_index(core)];
     if (!worker->started)
         worker_start(worker);
     else
@@ -121,8 +87,7 @@ static void track(struct platform_thread *thread)
     list_remove(&thread->link);
     list_append(&expected[thread->bell], &thread->link);
     thread->busy = true;
-    busy_threads++;
-    worker_of(thread)->busy_threads++;
+    cores_count(thread, 1);
 }
 
 void workers_begin(struct platform_thread *thread)
@@ -136,49 +101,13 @@ void workers_begin(struct platform_thread *thread)
         log_fatal("cannot start a thread; raise the host's limit on processes (ulimit -u)");
 }
 
-/* The next worker after `after` whose core has no guest; NULL if the search comes back to `home`.
- */
-static struct worker *next_without_guests(const struct worker *home, const struct worker *after)
-{
-    for (unsigned index = index_of(after); (index = (index + 1) % WORKERS_MAX) != index_of(home);) {
-        if (cpu_allowed(index) && !workers[index].busy_threads && !is_crowded(&workers[index]))
-            return &workers[index];
-    }
-    return NULL;
-}
-
-static void relieve_shared_core(struct platform_thread *thread, uint64_t now)
-{
-    struct worker *home = worker_of(thread);
-    if (!home->busy_threads)
-        home->failed_moves = 0;
-    if (!home->busy_threads || !home->shared_since) {
-        home->shared_since = home->busy_threads ? now : 0;
-        return;
-    }
-    if (now - home->shared_since < SHARING_TICKS << MIN(home->failed_moves / 4, 10))
-        return;
-    home->shared_since = now;
-    home->failed_moves++;
-    for (struct worker *other = home; (other = next_without_guests(home, other));) {
-        if ((int64_t)(now - other->vacant_at) < (int64_t)(SHARING_TICKS / 4)) {
-            other->vacant_at = 0;
-            thread->cpu = index_of(other);
-            thread->mailbox->move_to = (uint16_t)(thread->cpu + 1);
-            return;
-        }
-    }
-    struct worker *other = next_without_guests(home, home);
-    if (other)
-        worker_wake(other);
-}
-
 void workers_send(struct platform_thread *thread)
 {
     struct mailbox *mailbox = thread->mailbox;
     uint64_t now = cpu_ticks();
-    if (thread->running)
-        relieve_shared_core(thread, now);
+    const struct core *wanted = thread->running ? cores_place(thread, now) : NULL;
+    if (wanted)
+        wake_worker_on(wanted);
     track(thread);
     mailbox->stamp = now;
     mailbox->was_starved = false;
@@ -188,16 +117,15 @@ void workers_send(struct platform_thread *thread)
 
 void workers_forget(struct platform_thread *thread)
 {
-    if (thread->busy) {
-        busy_threads--;
-        worker_of(thread)->busy_threads--;
-    }
+    if (thread->busy)
+        cores_count(thread, -1);
     list_remove(&thread->link);
 }
 
 static void collect_thread(struct platform_thread *thread, uint64_t now)
 {
     const struct mailbox *mailbox = thread->mailbox;
+    bool was_running = thread->running;
     workers_forget(thread);
     list_append(&collected, &thread->link);
     thread_parked(thread);
@@ -205,15 +133,17 @@ static void collect_thread(struct platform_thread *thread, uint64_t now)
     unsigned cpu = READ_ONCE(mailbox->cpu);
     if (cpu_allowed(cpu))
         thread->cpu = cpu;
-    struct worker *home = worker_of(thread);
-    if (unlikely(!home->started))
-        worker_start(home);
+    if (unlikely(!worker_of(thread)->started))
+        worker_start(worker_of(thread));
+    if (was_running)
+        cores_note_call(thread, READ_ONCE(mailbox->ran_ticks), now);
+    struct core *home = core_of(thread);
     bool slow = READ_ONCE(mailbox->was_starved) ||
                 (int64_t)(now - READ_ONCE(mailbox->stamp)) > (int64_t)STARVED_TICKS;
-    if (slow && now - long_work_ended > STARVED_TICKS)
-        mark_crowded(home);
-    else if (platform.doorbell->crowded[index_of(home)] && !is_crowded(home))
-        platform.doorbell->crowded[index_of(home)] = false;
+    if (slow && now - long_work_ended > STARVED_TICKS && !cores_paired(thread))
+        core_mark_crowded(home);
+    else if (platform.doorbell->crowded[core_index(home)] && !core_is_crowded(home))
+        platform.doorbell->crowded[core_index(home)] = false;
 }
 
 static void collect(uint64_t now)
@@ -242,23 +172,18 @@ static uint64_t patience(uint64_t ticks)
     return platform.saves_cpu ? SAVING_IDLE_TICKS : ticks;
 }
 
-static bool core_is_spare(struct worker *worker)
+static void recruit_spinner(const struct core *home)
 {
-    return worker->busy_threads == 0 && busy_threads < platform.info.cpu_count &&
-           !is_crowded(worker);
-}
-
-static void recruit_spinner(const struct worker *self)
-{
-    struct worker *other = next_without_guests(self, self);
+    const struct core *other = core_next_without_guests(home, home);
     if (other && core_is_spare(other))
-        worker_wake(other);
+        wake_worker_on(other);
 }
 
 /* Returns whether some fiber is polling. */
 static bool serve(struct worker *self, uint64_t idle_ticks)
 {
-    if (self->likely_caller && !self->busy_threads)
+    const struct core *core = core_for(self);
+    if (self->likely_caller && !core->busy_threads)
         mailbox_warm(self->likely_caller);
     runner_lock();
     uint64_t start = cpu_ticks();
@@ -270,11 +195,11 @@ static bool serve(struct worker *self, uint64_t idle_ticks)
     if (end - start > STARVED_TICKS / 8)
         long_work_ended = end;
     dismiss_blocked();
-    bool wants_help = self->busy_threads && busy_threads < platform.info.cpu_count &&
+    bool wants_help = core->busy_threads && cores_suffice() &&
                       idle_ticks < patience(STREAK_GAP_TICKS) && !platform.doorbell->spinner;
     self->streak = wants_help ? self->streak + 1 : 0;
     if (self->streak % (8 * STREAK_CALLS) == STREAK_CALLS)
-        recruit_spinner(self);
+        recruit_spinner(core);
     runner_unlock();
     return polling;
 }
@@ -297,7 +222,7 @@ static void resign_spinner(const struct worker *self)
         platform.doorbell->spinner = 0;
 }
 
-static void spin_slice(struct worker *self)
+static void spin_slice(const struct worker *self)
 {
     uint64_t start = cpu_ticks(), now;
     while ((now = cpu_ticks()) - start < SPIN_SLICE_TICKS) {
@@ -307,7 +232,7 @@ static void spin_slice(struct worker *self)
     }
     host_call(SYS_sched_yield);
     if (cpu_ticks() - now > STARVED_TICKS)
-        mark_crowded(self);
+        core_mark_crowded(core_for(self));
 }
 
 static void sleep_until_woken(const struct worker *self)
@@ -320,22 +245,23 @@ static void sleep_until_woken(const struct worker *self)
 }
 
 /* Returns once the bell has rung. */
-static void await_bell(struct worker *self)
+static void await_bell(const struct worker *self)
 {
+    struct core *core = core_for(self);
     uint64_t since = cpu_ticks();
     for (unsigned quick_yields = 0; !bell_rung();) {
         uint64_t idle_ticks = cpu_ticks() - since;
-        if (idle_ticks < patience(SPIN_IDLE_TICKS) && core_is_spare(self) && claim_spinner(self)) {
+        if (idle_ticks < patience(SPIN_IDLE_TICKS) && core_is_spare(core) && claim_spinner(self)) {
             spin_slice(self);
             continue;
         }
         resign_spinner(self);
-        if (idle_ticks < patience(YIELD_IDLE_TICKS) && !is_crowded(self)) {
+        if (idle_ticks < patience(YIELD_IDLE_TICKS) && !core_is_crowded(core)) {
             host_call(SYS_sched_yield);
             uint64_t now = cpu_ticks();
             quick_yields = now - since - idle_ticks < VACANT_YIELD_TICKS ? quick_yields + 1 : 0;
             if (quick_yields >= VACANT_YIELDS)
-                self->vacant_at = now;
+                core->vacant_at = now;
         } else {
             sleep_until_woken(self);
             since = cpu_ticks();

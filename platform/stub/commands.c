@@ -20,7 +20,7 @@ static const void *prefetch_range(struct prefetch *done, uint64_t addr, uint64_t
                                   bool is_string)
 {
     uint8_t *copy = done->mailbox->data + done->used;
-    size_t room = PREFETCH_MAX_BYTES - done->used;
+    size_t room = PREFETCH_MAX_BYTES - done->mailbox->loan.gathered - done->used;
     if (!addr || done->count == PREFETCH_MAX || (!is_string && length > room))
         return NULL;
     int64_t copied = is_string

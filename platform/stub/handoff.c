@@ -54,6 +54,7 @@ void stub_post(struct mailbox *mailbox)
     unsigned cpu = current_cpu(), worker = cpu % WORKERS_MAX;
     mailbox->cpu = (uint16_t)cpu;
     mailbox->stamp = cpu_ticks();
+    mailbox->ran_ticks = (uint32_t)mailbox->stamp - mailbox->resumed_at;
     uint64_t bell = UINT64_C(1) << (mailbox->bell % BELLS);
     atomic_store_explicit(&mailbox->turn, TURN_SENTRY, memory_order_release);
     atomic_fetch_or(&stub.doorbell->rung, bell);

@@ -112,15 +112,43 @@ static int64_t answer_from_directory(const struct lent_directory *dir, struct at
             return UNANSWERED;
     }
     const char *name = path + dir->prefix_length;
-    for (uint32_t slot = loan_hash(name); dir->slots[slot & dir->slot_mask]; slot++) {
+    for (uint32_t slot = loan_hash(name); dir->slots[slot % LENT_SLOTS]; slot++) {
         const char *entry =
-            (const char *)dir + (size_t)dir->slots[slot & dir->slot_mask] * LENT_ENTRY_UNIT;
+            (const char *)dir + (size_t)dir->slots[slot % LENT_SLOTS] * LENT_ENTRY_UNIT;
         if (stub_same_text(entry + dir->result_bytes, name)) {
             attempt->state += (uint32_t)attempt->state < LENT_ENTRIES_MAX;
             return store(buffer, entry, dir->result_bytes);
         }
     }
     return UNANSWERED;
+}
+
+static int64_t gather(struct mailbox *mailbox, struct attempt *attempt)
+{
+    const struct linux_regs *regs = attempt->regs;
+    const struct write_targets *targets = &mailbox->loan.targets;
+    bool at_offset = regs->orig_rax == SYS_pwrite64;
+    uint32_t target = 0, before = (uint32_t)attempt->state;
+    while (target < WRITE_TARGETS && targets->fds[target] != (int)regs->rdi)
+        target++;
+    if ((regs->orig_rax != SYS_write && !at_offset) || target == WRITE_TARGETS ||
+        (int)regs->rdi < 0 || regs->rdx > GATHERED_BYTES_MAX ||
+        regs->rsi > LOWER_HALF_END - regs->rdx || (at_offset && regs->r10 > GATHERED_OFFSET_MAX))
+        return UNANSWERED;
+    if (targets->discards[target])
+        return (int64_t)regs->rdx;
+
+    size_t after = before + gathered_size(regs->rdx);
+    struct gathered_write *write = mailbox_gathered(mailbox, before);
+    if (after > LOAN_BYTES ||
+        stub_copy((char *)write - regs->rdx, (const void *)regs->rsi, regs->rdx) < 0)
+        return UNANSWERED;
+    *write = (struct gathered_write){.target = target,
+                                     .length = (uint32_t)regs->rdx,
+                                     .offset = at_offset ? (int64_t)regs->r10 : -1};
+    mailbox->loan.gathered = (uint32_t)after;
+    attempt->state += after - before;
+    return write->length;
 }
 
 bool stub_answer_from_loan(struct mailbox *mailbox)
@@ -133,7 +161,9 @@ bool stub_answer_from_loan(struct mailbox *mailbox)
     const void *lent = mailbox->data + loan->offset;
     struct attempt attempt = {.regs = regs, .state = state};
     int64_t result = UNANSWERED;
-    if (loan->kind == LOAN_DIRECTORY)
+    if (loan->kind == LOAN_WRITES)
+        result = gather(mailbox, &attempt);
+    else if (loan->kind == LOAN_DIRECTORY)
         result = answer_from_directory(lent, &attempt);
     else if ((int)regs->rdi == ((const struct lent_file *)lent)->fd)
         result = answer_from_file(lent, &attempt);

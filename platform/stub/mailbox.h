@@ -110,6 +110,9 @@ struct loan {
     _Atomic uint64_t state;
     struct term term;
     uint32_t kind, offset; /* in `data` */
+    struct write_targets targets;
+    /* The stub's own note of how much of the end of `data` the sentry may still be reading. */
+    uint32_t gathered;
 };
 
 /* The threads of a space that may be waiting on a futex, by its address; see futexes.c. */
@@ -140,8 +143,9 @@ struct mailbox {
     uint64_t entry, self;
     struct platform_shortcuts shortcuts;
 
-    uint8_t counted_at; /* 1 + its place in the census, or 0 */
-    uint16_t move_to;   /* 1 + the CPU to go to as it resumes, or 0 */
+    uint32_t resumed_at, ran_ticks; /* the last run of guest code */
+    uint8_t counted_at;             /* 1 + its place in the census, or 0 */
+    uint16_t move_to;               /* 1 + the CPU to go to as it resumes, or 0 */
     _Atomic uint8_t
         takes_signals; /* until then it has no stack for them, and `interrupt` must do */
     struct parcel prefetched[PREFETCH_MAX], staged[STAGE_MAX];
@@ -183,6 +187,12 @@ static inline void mailbox_warm(const struct mailbox *mailbox)
         cpu_fetch_for_write((const char *)mailbox + at);
     for (size_t at = 0; at < 3 * CACHE_LINE_BYTES; at += CACHE_LINE_BYTES)
         cpu_fetch_for_write(mailbox->data + at);
+}
+
+/* Gathered writes fill `data` from its end, which leaves the start to a call's arguments. */
+static inline struct gathered_write *mailbox_gathered(struct mailbox *mailbox, size_t before)
+{
+    return (struct gathered_write *)(mailbox->data + MAILBOX_DATA_BYTES - before) - 1;
 }
 
 /* CPUs that are equal modulo this share a worker. */

@@ -44,7 +44,10 @@ static _Noreturn void obey(struct mailbox *mailbox)
     if (unlikely(mailbox->move_to))
         stub_move(mailbox);
     stub_take_offer(mailbox);
+    if (mailbox->loan.gathered)
+        mailbox->loan.gathered = 0;
     stub_load_segments(mailbox);
+    mailbox->resumed_at = (uint32_t)cpu_ticks();
     stub_resume(mailbox);
 }
 

@@ -63,6 +63,7 @@ void control_receive_start(struct boot *boot)
 static void change_limits(const struct control_message *message)
 {
     struct sandbox_config *sandbox = (struct sandbox_config *)&config->sandbox;
+    fiber_catch_up();
     sandbox->pids_limit = (uint32_t)message->value;
     sandbox->limit_flags = message->facts;
     sandbox->memory_bytes = message->words[0];

@@ -72,8 +72,10 @@ void mm_run(struct task *task, struct platform_event *event)
     }
 
     offer_shortcuts(task);
+    gathering_offer(task);
     task->in_guest = true;
     platform_run(task->thread, event);
+    fiber_catch_up(); /* It may not have blocked. */
     task->in_guest = false;
     if (likely(event->kind == PLATFORM_SYSCALL)) {
         for (size_t i = 0; i < event->answered_trap_count; i++)

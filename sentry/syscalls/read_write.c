@@ -29,8 +29,10 @@ static int64_t move_range(struct task *task, const struct syscall_args *args,
     if (!guest_range_valid(arg_addr(args, 1), arg_u64(args, 2)))
         return -EFAULT;
     struct guest_io io = guest_io_range(task, arg_addr(args, 1), arg_u64(args, 2));
-    return direction == READING ? vfs_read_with(task, file, &io, offset, 0)
-                                : vfs_write_with(task, file, &io, offset, 0);
+    if (direction == READING)
+        return vfs_read_with(task, file, &io, offset, 0);
+    gathering_note_write(task, file, arg_i32(args, 0), arg_u64(args, 2));
+    return vfs_write_with(task, file, &io, offset, 0);
 }
 
 static int64_t move_vector(struct task *task, const struct syscall_args *args,

@@ -30,10 +30,20 @@ struct file_mapping {
                              anonymous memory, as /dev/zero gives */
 };
 
-/* Any operation but `poll`, `mapped` and `describe` may block. A NULL one fails as on Linux. */
+/* What becomes of any writes, as many as a stub can gather, if nothing else happens meanwhile. */
+enum write_outlook {
+    WRITES_UNSURE, /* one might fail, block, or be seen without a system call */
+    WRITES_KEPT,
+    WRITES_DISCARDED,
+};
+
+/* Any operation but `poll`, `mapped`, `outlook` and `describe` may block. A NULL one fails as on
+ * Linux. */
 struct file_ops {
     int64_t (*read)(struct task *task, struct file *file, struct file_io *io);
     int64_t (*write)(struct task *task, struct file *file, struct file_io *io);
+    /* Optional; see gathering.c. */
+    enum write_outlook (*outlook)(struct file *file);
     /* The poll bits that hold now. NULL: always ready, and refused by epoll. */
     uint32_t (*poll)(struct file *file, struct poll_table *table);
     /* Returns the new position, which the VFS stores. file_seek serves most seekable files. A file

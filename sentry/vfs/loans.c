@@ -70,7 +70,7 @@ struct packer {
     struct lent_directory *lent;
     bool extended;
     size_t used, count;
-    uint16_t slots[2 * LENT_ENTRIES_MAX]; /* the guest could change the lent ones under us */
+    uint16_t slots[LENT_SLOTS]; /* the guest could change the lent ones under us */
 };
 
 static void pack_entry(struct attr_sink *sink, const char *name, const struct inode_attr *attr)
@@ -136,7 +136,6 @@ static void lend_directory(struct task *task, const struct status_call *call, co
     lent->call = *call;
     lent->result_bytes = packer.extended ? sizeof(struct linux_statx) : sizeof(struct linux_stat);
     lent->prefix_length = (uint32_t)strlen(prefix);
-    lent->slot_mask = ARRAY_SIZE(packer.slots) - 1;
     memcpy(lent->prefix, prefix, strlen(prefix));
     memcpy(lent->slots, packer.slots, sizeof(packer.slots));
     if (base)

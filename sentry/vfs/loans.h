@@ -17,6 +17,10 @@ struct task_loan {
     uint64_t scan_event;
     unsigned scan_streak;
     unsigned scan_hits; /* the answers that the last directory gave */
+    struct recent_write {
+        int fd;
+        uint64_t until_event; /* it may be lent before the task has had so many */
+    } writes[WRITE_TARGETS];  /* the latest first */
 };
 
 /* Call when `file` has just been opened as `fd`. Blocks. */
@@ -27,3 +31,9 @@ void loan_offer_directory(struct task *task, const struct status_call *call, con
 void loan_recall(struct task *task);
 /* Call at each of the task's events, before anything else. Blocks. */
 void loan_settle(struct task *task);
+
+/* gathering.c */
+/* Call when the task writes `length` bytes to `file` through `fd`. */
+void gathering_note_write(struct task *task, struct file *file, int fd, size_t length);
+/* Call just before the task runs guest code. */
+void gathering_offer(struct task *task);

@@ -60,6 +60,11 @@ static int64_t write_away(UNUSED struct task *task, UNUSED struct file *file, st
     return (int64_t)length;
 }
 
+static enum write_outlook always_away(UNUSED struct file *file)
+{
+    return WRITES_DISCARDED;
+}
+
 static int64_t write_no_space(UNUSED struct task *task, UNUSED struct file *file,
                               UNUSED struct file_io *io)
 {
@@ -97,8 +102,9 @@ static const struct device {
     const struct file_ops *ops; /* or: */
     int (*open)(struct task *task, struct inode *node, uint32_t flags, struct file **out);
 } devices[] = {
-    {"null", 1, 3, SIMPLE(.read = read_nothing, .write = write_away)},
-    {"zero", 1, 5, SIMPLE(.read = read_zeros, .write = write_away, .map = map_zeros)},
+    {"null", 1, 3, SIMPLE(.read = read_nothing, .write = write_away, .outlook = always_away)},
+    {"zero", 1, 5,
+     SIMPLE(.read = read_zeros, .write = write_away, .outlook = always_away, .map = map_zeros)},
     {"full", 1, 7, SIMPLE(.read = read_zeros, .write = write_no_space)},
     {"random", 1, 8,
      SIMPLE(.read = read_random, .write = write_away, .ioctl = random_ioctl, .poll = random_poll)},

@@ -64,6 +64,13 @@ static int64_t overlay_write(struct task *task, struct file *file, struct file_i
     return result;
 }
 
+static enum write_outlook overlay_outlook(struct file *file)
+{
+    const struct overlay_node *node = node_of(file->inode);
+    struct file *backing = node->own_data && !overlay_of(node)->volume ? node->backing : NULL;
+    return backing && backing->ops->outlook ? backing->ops->outlook(backing) : WRITES_UNSURE;
+}
+
 static int overlay_allocate(struct task *task, struct file *file, int mode, int64_t offset,
                             int64_t length)
 {
@@ -129,6 +136,7 @@ static void overlay_file_release(struct file *file)
 static const struct file_ops overlay_file_ops = {
     .read = overlay_read,
     .write = overlay_write,
+    .outlook = overlay_outlook,
     .seek = overlay_seek,
     .map = overlay_map,
     .sync = overlay_sync,

@@ -1,6 +1,7 @@
 /* Open tmpfs files and directories, with the seals of memfd_create. */
 #include "abi/memfd.h"
 #include "base/alloc.h"
+#include "platform/loan.h"
 #include "sentry/fs/tmp/attr.h"
 #include "sentry/fs/tmp/internal.h"
 #include "sentry/fs/tmp/tmpfs.h"
@@ -57,6 +58,18 @@ static int64_t tmp_write(UNUSED struct task *task, struct file *file, struct fil
         attr_modified(&node->inode);
     }
     return count;
+}
+
+static enum write_outlook tmp_outlook(struct file *file)
+{
+    const struct tmp_inode *node = tmp_inode_of(file->inode);
+    const struct tmp_contents *contents = &node->contents;
+    return contents->memory || contents->change_lock.owner ||
+                   contents->seals & SEALS_AGAINST_CHANGES ||
+                   node->inode.attr.size > GATHERED_OFFSET_MAX ||
+                   !tmp_heap_takes(node, GATHERED_COUNT_MAX, LOAN_BYTES)
+               ? WRITES_UNSURE
+               : WRITES_KEPT;
 }
 
 static int set_size(struct tmp_inode *node, int64_t size)
@@ -189,6 +202,7 @@ static void tmp_file_release(struct file *file)
 static const struct file_ops tmp_file_ops = {
     .read = tmp_read,
     .write = tmp_write,
+    .outlook = tmp_outlook,
     .seek = tmp_seek,
     .fcntl = tmp_fcntl,
     .map = tmp_map,

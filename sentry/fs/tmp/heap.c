@@ -178,6 +178,13 @@ static int64_t heap_write(struct tmp_inode *node, struct guest_io *data, int64_t
     return done;
 }
 
+bool tmp_heap_takes(const struct tmp_inode *node, size_t count, size_t bytes)
+{
+    size_t ends = 2 * count;
+    return tmp_free_pages(node) >= ends + bytes / PAGE_BYTES &&
+           mem_has_room(2 * (ends * CHUNK_BYTES + bytes));
+}
+
 static void discard(struct tmp_inode *node, uint64_t start, uint64_t end)
 {
     for (struct chunk *chunk = chunk_from(node, start), *next; chunk && chunk->start < end;

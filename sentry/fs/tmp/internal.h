@@ -90,6 +90,8 @@ struct tmp_store {
 /* heap.c: nothing here blocks. */
 
 extern const struct tmp_store tmp_heap_store;
+/* Whether there is room for `count` writes of `bytes` in all, wherever they fall. */
+bool tmp_heap_takes(const struct tmp_inode *node, size_t count, size_t bytes);
 /* Writes the chunks to a memfd of the file's size. */
 MUST_CHECK int tmp_heap_export(const struct tmp_inode *node, int fd);
 /* Frees the chunks and leaves the charge. */

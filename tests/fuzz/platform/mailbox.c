@@ -96,10 +96,17 @@ static void lend(struct platform_thread *thread)
 {
     void *room = platform_loan_room(thread);
     check_in_data(room, LOAN_BYTES);
-    if (thread->has_loan)
-        platform_end_loan(thread);
-    else if (room)
-        platform_lend(thread, LOAN_FILE, 0, NS_PER_MS);
+    if (!thread->has_loan) {
+        if (room)
+            platform_lend(thread, LOAN_FILE, 0, NS_PER_MS);
+        return;
+    }
+    uint32_t progress = platform_end_loan(thread).progress, done = 0;
+    struct gathered_write write;
+    for (const void *bytes; (bytes = platform_gathered(thread, progress, &done, &write));) {
+        CHECK(write.target < WRITE_TARGETS);
+        check_in_data(bytes, write.length);
+    }
 }
 
 static void apply(struct platform_thread *thread)

@@ -215,4 +215,8 @@ void *platform_loan_room(THREAD) { return NULL; }
 void platform_lend(THREAD, UNUSED enum loan_kind kind, UNUSED uint32_t epoch,
                    UNUSED int64_t valid_ns) {}
 struct loan_outcome platform_end_loan(THREAD) { return (struct loan_outcome){0}; }
+bool platform_lend_writes(THREAD, UNUSED const struct write_targets *targets,
+                          UNUSED int64_t valid_ns) { return false; }
+const void *platform_gathered(THREAD, UNUSED uint32_t progress, UNUSED uint32_t *done,
+                              UNUSED struct gathered_write *write) { return NULL; }
 /* clang-format on */
