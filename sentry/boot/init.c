@@ -9,6 +9,7 @@
 #include "sentry/boot/boot.h"
 #include "sentry/fs/mounts.h"
 #include "sentry/fs/proc/proc.h"
+#include "sentry/fs/projects.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/vfs.h"
 
@@ -89,7 +90,7 @@ static _Noreturn void finish(void)
     if (finish_patience_ms >= 0)
         end_processes(finish_patience_ms * NS_PER_MS);
     store_finish();
-    uint32_t facts = run_facts | (mounts_project_changed() ? FACT_PROJECT_CHANGED : 0);
+    uint32_t facts = run_facts | (projects_changed() ? FACT_PROJECT_CHANGED : 0);
     control_tell(&(struct control_message){.kind = CONTROL_FINISHED, .facts = facts});
     if (facts & FACT_PID_NAMESPACE)
         reap_guests();

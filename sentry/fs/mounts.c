@@ -15,6 +15,7 @@
 #include "sentry/fs/overlay/overlay.h"
 #include "sentry/fs/overlay/stored/volumes.h"
 #include "sentry/fs/proc/proc.h"
+#include "sentry/fs/projects.h"
 #include "sentry/fs/pty/tty.h"
 #include "sentry/fs/tmp/tmpfs.h"
 #include "sentry/ipc/mqueue.h"
@@ -44,13 +45,6 @@ struct site {
     struct path dir;
 };
 
-struct project {
-    struct project *next;
-    struct inode *root;
-};
-
-static struct project *projects;
-
 static void site_cleanup(struct site *site)
 {
     path_cleanup(&site->dir);
@@ -64,12 +58,8 @@ static int resolve(const struct builder *builder, const char *path, struct path 
 static bool is_in_memory(const struct path *path)
 {
     const struct filesystem *fs = path_inode(path)->fs;
-    if (path_mount_flags(path) & LINUX_MS_RDONLY)
+    if ((path_mount_flags(path) & LINUX_MS_RDONLY) || filesystem_is_project(fs))
         return false;
-    for (const struct project *project = projects; project; project = project->next) {
-        if (project->root->fs == fs)
-            return false;
-    }
     return filesystem_is_tmpfs(fs) || filesystem_is_overlay(fs);
 }
 
@@ -239,14 +229,7 @@ static int new_overlay(struct task *task, const struct mount_config *entry, stru
     int err = hostfs_new(task, entry->tree, false, &lower);
     if (err == 0)
         err = entry->volume ? volumes_mount(task, entry, lower, root) : overlay_new(lower, root);
-    if (err < 0 || !entry->is_project)
-        return err;
-    struct project *project = MEM_NEW(struct project);
-    if (!project)
-        return -ENOMEM;
-    *project = (struct project){.next = projects, .root = inode_get(*root)};
-    projects = project;
-    return 0;
+    return err < 0 || !entry->is_project ? err : projects_add(*root);
 }
 
 static int new_tree(struct task *task, const struct mount_config *entry, struct inode **root,
@@ -467,25 +450,4 @@ int mounts_build(struct task *task)
     if (err == 0)
         task->fs->umask = config->umask;
     return err;
-}
-
-/* What tools rewrite even when they are only asked to look or to run. */
-static bool is_cache(const char *dir_name, const char *name)
-{
-    static const char *const caches[] = {"__pycache__", ".pytest_cache", ".mypy_cache",
-                                         ".ruff_cache", ".cache",        ".eslintcache"};
-    for (size_t i = 0; i < ARRAY_SIZE(caches); i++) {
-        if (strcmp(name, caches[i]) == 0)
-            return true;
-    }
-    return strcmp(dir_name, ".git") == 0 && strcmp(name, "index") == 0;
-}
-
-bool mounts_project_changed(void)
-{
-    for (const struct project *project = projects; project; project = project->next) {
-        if (overlay_changed(project->root, is_cache))
-            return true;
-    }
-    return false;
 }

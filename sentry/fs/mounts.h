@@ -8,5 +8,3 @@ struct task;
 /* Builds the tree that sandbox_config describes and gives `task` its `fs`, at the root. On failure
  * it has told the user which path and why. Blocks. */
 MUST_CHECK int mounts_build(struct task *task);
-/* Whether the guest changed a copy-on-write project, caches such as __pycache__ aside. */
-bool mounts_project_changed(void);

@@ -31,7 +31,9 @@ int task_start_builtin(void (*body)(void *task))
     if (!builtin || ignore_signals(builtin->process, UINT64_MAX) < 0)
         return -ENOMEM;
     builtin->process->is_builtin = builtin->process->has_execed = true;
-    limits_init(&builtin->process->limits, &builtin->tuning, sandbox_config()->rlimits);
+    limits_init(&builtin->process->limits, sandbox_config()->rlimits);
+    tuning_init(&builtin->tuning);
+    clock_boot_ns(); /* The first call fixes it. */
     memcpy(builtin->name, "init", sizeof("init"));
     builtin->fiber = fiber_new(body, builtin);
     return builtin->fiber ? 0 : -ENOMEM;
@@ -131,7 +133,8 @@ int task_start_command(const struct command_config *config, uint32_t id, void (*
     process->leads_command = true;
     process->is_unkillable = config->is_init;
     task->no_new_privs = config->no_new_privs;
-    limits_init(&process->limits, &task->tuning, config->rlimits);
+    limits_init(&process->limits, config->rlimits);
+    tuning_init(&task->tuning);
     task_publish(task, process->pid);
     process_set_parent(process, builtin);
     timers_fork(process);

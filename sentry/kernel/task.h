@@ -17,6 +17,7 @@
 #include "sentry/kernel/ptrace.h"
 #include "sentry/kernel/seccomp.h"
 #include "sentry/kernel/signal.h"
+#include "sentry/kernel/tuning.h"
 #include "sentry/vfs/loans.h"
 
 struct command_config;

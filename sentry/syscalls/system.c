@@ -3,6 +3,7 @@
 
 #include "abi/prctl.h"
 #include "sentry/kernel/stats.h"
+#include "sentry/kernel/system_names.h"
 #include "sentry/syscalls/syscalls.h"
 
 #define KERNEL_LOG_BYTES (16 * KIB)

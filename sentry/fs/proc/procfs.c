@@ -5,6 +5,7 @@
 #include "sentry/fs/proc/proc.h"
 #include "sentry/ipc/sysv.h"
 #include "sentry/kernel/stats.h"
+#include "sentry/kernel/system_names.h"
 #include "sentry/mm/mm.h"
 #include "sentry/vfs/locks.h"
 

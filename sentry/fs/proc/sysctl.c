@@ -1,5 +1,6 @@
 /* /proc/sys: the numbers that subsystems declare, and the entries that belong to none of them. */
 #include "sentry/kernel/sysctl.h"
+#include "sentry/kernel/system_names.h"
 
 #include <inttypes.h>
 #include <string.h>
