@@ -136,6 +136,28 @@ class Lasting(StorageTest):
         self.write("both", "host")
         self.assertEqual(self.look("rm both; ls"), "")
 
+    def test_a_change_to_a_linked_host_file_outlives_the_name_that_was_used(self):
+        scripts = {
+            "before": "echo new >>before; rm before",
+            "after": "rm after; echo new >>after-twin",
+            "mode": "chmod 600 mode; echo other >other; mv other mode",
+            "large": f"head -c {LARGE} /dev/urandom >large; rm large",
+        }
+        twins = [f"{name}-twin" for name in scripts]
+        for name, twin in zip(scripts, twins, strict=True):
+            os.link(self.write(name, "old\n"), self.project / twin)
+        self.boot()
+        self.inside("\n".join(scripts.values()))
+        changed = self.describe(*twins)
+        self.restart()
+        self.assertEqual(self.describe(*twins), changed)
+        self.assertEqual(self.inside("cat before-twin after-twin"), 2 * "old\nnew\n")
+        with_large = self.stored_bytes()
+        self.inside("rm large-twin; echo more >>before-twin")
+        self.restart()
+        self.assertEqual(self.inside("cat before-twin"), "old\nnew\nmore\n")
+        self.assertLess(self.stored_bytes(), with_large - LARGE // 2)
+
     def test_a_tree_that_is_not_shown_for_a_while_keeps_its_changes(self):
         other = self.mkdir(self.root / "other")
         self.leave(f"echo kept >{other}/file", "--cow", other)

@@ -28,6 +28,8 @@ static int backing_get(struct task *task, struct overlay_node *node, struct file
 static int backing_get_writable(struct task *task, struct overlay_node *node, struct file **out)
 {
     int err = copy_up_data(task, node, INT64_MAX);
+    if (err == 0)
+        err = stored_hold(task, node);
     return err < 0 ? err : backing_get(task, node, out);
 }
 

@@ -29,6 +29,8 @@ static int overlay_setattr(struct task *task, struct inode *inode, UNUSED struct
     int err = node_may_change(node, NULL);
     if (err == 0)
         err = fields & ATTR_SIZE ? resize(task, node, attr) : node_own_attr(node);
+    if (err == 0)
+        err = stored_hold(task, node);
     if (err < 0)
         return err;
     attr_apply(inode, fields, attr);
@@ -86,6 +88,8 @@ static int overlay_setxattr(struct task *task, struct inode *inode, const char *
     int err = node_may_change(node, NULL);
     if (err == 0)
         err = copy_up_xattrs(task, node);
+    if (err == 0)
+        err = stored_hold(task, node);
     if (err == 0)
         err = node->upper->ops->setxattr(task, node->upper, name, value, size, flags);
     if (err < 0)

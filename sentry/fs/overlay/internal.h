@@ -33,6 +33,8 @@ struct overlay {
     bool copies_moves; /* see detach.c */
     bool is_touched;   /* with a volume: by this run's guests */
     struct hash_table by_lower;
+    struct overlay_node *linked; /* see stored/linked.c; NULL until needed */
+    char linked_path[32];
 };
 
 struct overlay_node {

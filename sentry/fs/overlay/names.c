@@ -58,6 +58,8 @@ int overlay_prepare(struct task *task, struct inode *dir, const char *name, stru
     if (!node_found_at(node_of(child), node_of(dir), name))
         return -ENOMEM;
     err = node_own_attr(node_of(child));
+    if (err == 0 && node_of(child)->changed) /* An older version may have stored the change. */
+        err = stored_hold(task, node_of(child));
     if (err < 0)
         return err;
 

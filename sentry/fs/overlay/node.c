@@ -210,6 +210,8 @@ int node_own_attr(struct overlay_node *node)
 
 void node_unlinked(struct overlay_node *node)
 {
+    if (node->inode.attr.nlink == 0 || !node->pinned)
+        stored_let_go(node);
     if (node->inode.attr.nlink > 0)
         return;
     leave_by_lower(node);

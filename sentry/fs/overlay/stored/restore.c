@@ -161,6 +161,20 @@ static int restore_entries(struct task *task, const struct overlay_node *root,
     return 0;
 }
 
+static int restore_linked(const struct overlay_node *root)
+{
+    struct overlay *overlay = overlay_of(root);
+    linked_name_layer(root);
+    const struct layer *layer = layer_find(&overlay->volume->index, overlay->linked_path);
+    if (!layer || layer->root->user || (layer->root->attr.mode & LINUX_S_IFMT) != LINUX_S_IFDIR)
+        return 0;
+    overlay->linked = node_new(overlay);
+    int err = overlay->linked ? restore_node(overlay->linked, layer->root) : -ENOMEM;
+    if (err == 0)
+        overlay->linked->record->layer_path = overlay->linked_path;
+    return err;
+}
+
 int layer_restore(struct task *task, struct overlay_node *root, const char *path)
 {
     const struct layer_index *index = &overlay_of(root)->volume->index;
@@ -169,6 +183,8 @@ int layer_restore(struct task *task, struct overlay_node *root, const char *path
         (layer->root->attr.mode & LINUX_S_IFMT) != inode_type(&root->inode))
         return -ENOENT;
     int err = restore_node(root, layer->root);
+    if (err == 0)
+        err = restore_linked(root);
     list_for_each (stored, &index->nodes, struct layer_node, link) {
         if (err == 0 && stored->user && overlay_of(stored->user) == overlay_of(root))
             err = restore_entries(task, root, stored);

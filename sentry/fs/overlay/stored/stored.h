@@ -16,6 +16,10 @@ void stored_note_node(const struct overlay_node *node);
 void stored_note_write(const struct overlay_node *node);
 /* A rename has put another file in its place. */
 void stored_note_replaced(const struct overlay_node *node);
+/* Call when an anchored node's data or attributes change: keeps it for the host's other names of
+ * the file, if it has any. Blocks. The second undoes that; its caller holds the node. */
+MUST_CHECK int stored_hold(struct task *task, struct overlay_node *node);
+void stored_let_go(struct overlay_node *node);
 void stored_release(struct overlay_node *node);
 
 /* Only for an overlay with a volume: */

@@ -147,6 +147,9 @@ MUST_CHECK int volume_seal(struct stored_volume *volume);
 /* Compacts the journal, if that is due. */
 void volume_tidy(struct stored_volume *volume);
 
+/* linked.c: sets `linked_path`, once the root has its record. */
+void linked_name_layer(const struct overlay_node *root);
+
 /* restore.c: builds the nodes of the layer at `path` under `root`, which is new. Blocks. */
 MUST_CHECK int layer_restore(struct task *task, struct overlay_node *root, const char *path);
 /* What a loaded node takes of a compacted journal, about. */

@@ -119,6 +119,7 @@ int volumes_mount(struct task *task, const struct mount_config *mount, struct in
     if (err < 0)
         return err;
     node->record->layer_path = path;
+    linked_name_layer(node);
     /* The first reference is never dropped: a file must not look removed when it is unmounted. */
     *root = inode_get(&node->inode);
     return 0;
