@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/host.h"
 
 #define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY)
 /* In place of a directory: what the stream has for it is read and dropped. */
@@ -144,8 +145,11 @@ static int receive_piece(struct archive *archive)
 {
     uint32_t length = 0;
     int err = receive(archive, &length, sizeof(length));
-    if (err == 0)
-        err = length > sizeof(archive->piece) ? -EPROTO : receive(archive, archive->piece, length);
+    if (err < 0 || length > sizeof(archive->piece))
+        return err < 0 ? err : -EPROTO;
+    if (__builtin_sub_overflow(archive->bytes_left, length, &archive->bytes_left))
+        return -ERANGE;
+    err = receive(archive, archive->piece, length);
     return err < 0 ? err : (int)length;
 }
 
@@ -170,7 +174,43 @@ static int unpack_link(struct archive *archive, int dirfd, const char *name)
         return -EPROTO;
     archive->piece[length] = '\0';
     int err = CALL(make, dirfd, name, archive->piece);
-    return err < 0 ? err : unpack_data(archive, NOWHERE);
+    if (err == 0 && (err = unpack_data(archive, NOWHERE)) < 0)
+        IGNORE(CALL(unlink, dirfd, name));
+    return err;
+}
+
+/* Makes a file or a link under a name that is free. A failure leaves nothing there. */
+static int unpack_leaf(struct archive *archive, int dirfd, const char *name,
+                       struct archive_entry entry)
+{
+    if (S_ISLNK(entry.mode))
+        return unpack_link(archive, dirfd, name);
+    int fd = CALL(open, dirfd, name, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW);
+    if (fd < 0)
+        return fd;
+    int err = unpack_data(archive, fd);
+    entry.mode &= ACCESSPERMS;
+    if (err == 0)
+        err = CALL(set_mode_and_time, fd, &entry);
+    CALL(close, fd);
+    if (err < 0)
+        IGNORE(CALL(unlink, dirfd, name));
+    return err;
+}
+
+static int replace_leaf(struct archive *archive, int dirfd, const char *name,
+                        struct archive_entry entry)
+{
+    uint32_t unique = 0;
+    host_random(&unique, sizeof(unique));
+    const char *slash = strrchr(name, '/'); /* At the top, `name` is the user's whole path. */
+    AUTO(buffer) struct buffer draft = {0};
+    buffer_printf(&draft, "%.*s.stockade-cp-%08x", slash ? (int)(slash + 1 - name) : 0, name,
+                  unique);
+    int err = draft.failed ? -ENOMEM : unpack_leaf(archive, dirfd, draft.data, entry);
+    if (err == 0 && (err = CALL(rename, dirfd, draft.data, name)) < 0)
+        IGNORE(CALL(unlink, dirfd, draft.data));
+    return err;
 }
 
 static int unpack_entry(struct archive *archive, int dirfd, const char *name,
@@ -219,23 +259,20 @@ static int unpack_entry(struct archive *archive, int dirfd, const char *name,
         return -EISDIR;
     if (exists && !is_copied(old.mode))
         return -EEXIST;
+    if (!is_directory)
+        return (exists ? replace_leaf : unpack_leaf)(archive, dirfd, name, entry);
+
     int err = exists && !merges ? CALL(unlink, dirfd, name) : 0;
-    if (err == 0 && S_ISLNK(entry.mode))
-        return unpack_link(archive, dirfd, name);
-    if (err == 0 && is_directory && !merges)
+    if (err == 0 && !merges)
         err = CALL(make, dirfd, name, NULL);
-    uint32_t flags = is_directory ? OPEN_DIRECTORY : O_WRONLY | O_CREAT | O_EXCL;
-    int fd = err < 0 ? err : CALL(open, dirfd, name, flags | O_NOFOLLOW);
+    int fd = err < 0 ? err : CALL(open, dirfd, name, OPEN_DIRECTORY | O_NOFOLLOW);
     if (fd < 0)
         return fd;
-
-    err = is_directory ? unpack_directory(archive, fd, depth) : unpack_data(archive, fd);
+    err = unpack_directory(archive, fd, depth);
     entry.mode &= ACCESSPERMS;
     if (err == 0 && !merges)
         err = CALL(set_mode_and_time, fd, &entry);
     CALL(close, fd);
-    if (err < 0 && !is_directory)
-        IGNORE(CALL(unlink, dirfd, name));
     return err;
 }
 

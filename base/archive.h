@@ -31,6 +31,7 @@ struct archive_ops {
     /* A link to `target`; or, if that is NULL, a directory with mode 0700. */
     int (*make)(void *self, int dirfd, const char *name, const char *target);
     int (*unlink)(void *self, int dirfd, const char *name);
+    int (*rename)(void *self, int dirfd, const char *old_name, const char *new_name);
     int (*set_mode_and_time)(void *self, int fd, const struct archive_entry *entry);
     /* Optional: whether to unpack `name`, which ends `path` and is not the top. */
     bool (*admits)(void *self, const char *path, const char *name);
@@ -42,12 +43,14 @@ struct archive {
     int stream;
     struct buffer path; /* after a failure, the file that it concerns */
     size_t entries;
+    uint64_t bytes_left; /* of files and links, that may still be unpacked */
     char piece[ARCHIVE_PIECE_BYTES_MAX];
 };
 
 /* Sends `source`; a link as a link. Devices, FIFOs and sockets in a directory are left out. */
 MUST_CHECK int archive_pack(struct archive *archive, const char *source);
 /* Receives what was packed from `source`, by the rules of `docker cp`. The stream chooses no name
- * at the top, follows no link, and sets no setuid or setgid bit. -EPROTO for a malformed stream,
- * and -EPIPE for one that ends early. */
+ * at the top, follows no link, and sets no setuid or setgid bit. A file or a link replaces another
+ * only once it is whole. -EPROTO for a malformed stream, -EPIPE for one that ends early, and
+ * -ERANGE for one with more than `bytes_left`. */
 MUST_CHECK int archive_unpack(struct archive *archive, const char *source, const char *destination);

@@ -25,6 +25,7 @@ const struct flag *page_flags(const struct page *page)
         const struct page_switch *own = &page->switches[i];
         APPEND(taken, count,
                (struct flag){.name = own->name,
+                             .value = own->value,
                              .help = own->help,
                              .letter = own->letter,
                              .heading = i ? NULL : "Options"});

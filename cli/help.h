@@ -15,6 +15,7 @@ struct page {
     struct page_switch {
         const char *name, *help;
         char letter;
+        const char *value;         /* its form, if it takes one */
     } switches[PAGE_SWITCHES_MAX]; /* if they are not */
 };
 

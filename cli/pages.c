@@ -80,9 +80,10 @@ const struct page pages[] = {
     {"rm", "[--force] NAME...", "Remove sandboxes, with their files and snapshots",
      .examples = "stockade rm box\n",
      .switches = {{"force", "do not fail if there is no such sandbox", 'f'}}},
-    {"cp", "SRC NAME:DEST | NAME:SRC DEST", "Copy files into or out of a sandbox",
+    {"cp", "SRC NAME:DEST | [--max-size N] NAME:SRC DEST", "Copy files into or out of a sandbox",
      .examples = "stockade cp data.csv box:/tmp/\n"
-                 "stockade cp box:/tmp/results .\n"},
+                 "stockade cp box:/tmp/results .\n",
+     .switches = {{"max-size", "copy at most N bytes out (default: 16GiB)", .value = "N"}}},
     {"diff", "[--patch|--json] NAME [PATH...]", "Show what a sandbox changed in the project",
      "stockade diff box\n"
      "stockade diff --patch box src >changes.patch\n",

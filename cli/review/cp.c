@@ -11,6 +11,7 @@
 #include "cli/review/host_archive.h"
 #include "cli/review/review.h"
 #include "cli/store/state.h"
+#include "cli/units.h"
 
 #define CAUSE_BYTES_MAX 900
 
@@ -70,8 +71,23 @@ static bool finish_far_end(const struct far_end *end, const char *name)
     return status == 0;
 }
 
+/* Takes --max-size off the front of the words, if it is there. */
+static uint64_t take_max_size(const char *const **words)
+{
+    const char *rest = **words ? text_after(**words, "--max-size") : NULL;
+    if (!rest || (*rest && *rest != '='))
+        return COPY_OUT_DEFAULT_BYTES;
+    const char *value = *rest ? rest + 1 : *++*words;
+    uint64_t bytes = 0;
+    if (!value || !parse_size(value, &bytes))
+        FAIL("--max-size takes " SIZE_FORM);
+    ++*words;
+    return bytes;
+}
+
 int command_cp(const char *const *words)
 {
+    uint64_t max_bytes = take_max_size(&words);
     words += words[0] && strcmp(words[0], "--") == 0;
     if (!words[0] || !words[1] || words[2])
         FAIL("cp takes a source and a destination; see `stockade cp --help`");
@@ -91,9 +107,13 @@ int command_cp(const char *const *words)
     struct far_end end = start_far_end(name, argv, from.name != NULL);
     IGNORE(signal(SIGPIPE, SIG_IGN));
     struct archive *archive = host_archive_new(end.stream);
+    archive->bytes_left = max_bytes;
     int err =
         from.name ? archive_unpack(archive, from.path, to.path) : archive_pack(archive, from.path);
     bool is_whole = finish_far_end(&end, name);
+    if (err == -ERANGE)
+        FAIL("cannot copy \"%s\": the copy is larger than %s; raise --max-size",
+             text_of(&archive->path), format_size(max_bytes));
     if (err < 0 && err != -EPIPE)
         FAIL("cannot copy: on the host, \"%s\": %s", text_of(&archive->path), error_text(err));
     if (err < 0 || !is_whole)

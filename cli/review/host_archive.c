@@ -76,6 +76,11 @@ static int unlink_at(UNUSED void *self, int dirfd, const char *name)
     return (int)host_call(SYS_unlinkat, dirfd, name, 0);
 }
 
+static int rename_at(UNUSED void *self, int dirfd, const char *old_name, const char *new_name)
+{
+    return (int)host_call(SYS_renameat, dirfd, old_name, dirfd, new_name);
+}
+
 static int set_mode_and_time(UNUSED void *self, int fd, const struct archive_entry *entry)
 {
     struct timespec times[] = {{.tv_sec = entry->mtime_seconds}, {.tv_sec = entry->mtime_seconds}};
@@ -112,6 +117,7 @@ struct archive *host_archive_new(int stream)
         .list = list_names,
         .make = make,
         .unlink = unlink_at,
+        .rename = rename_at,
         .set_mode_and_time = set_mode_and_time,
         .admits = admits,
     };
@@ -120,5 +126,6 @@ struct archive *host_archive_new(int stream)
         FAIL("cannot copy: %s", error_text(ENOMEM));
     archive->ops = &ops;
     archive->stream = stream;
+    archive->bytes_left = COPY_OUT_DEFAULT_BYTES;
     return archive;
 }

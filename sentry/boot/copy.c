@@ -85,6 +85,11 @@ static int guest_unlink(void *self, int dirfd, const char *name)
     return vfs_unlink(self, dirfd, name, 0);
 }
 
+static int guest_rename(void *self, int dirfd, const char *old_name, const char *new_name)
+{
+    return vfs_rename(self, dirfd, old_name, dirfd, new_name, 0);
+}
+
 static int guest_set_mode_and_time(void *self, int fd, const struct archive_entry *entry)
 {
     AUTO(file) struct file *file = file_at(self, fd);
@@ -103,6 +108,7 @@ static const struct archive_ops guest_ops = {
     .list = guest_list,
     .make = guest_make,
     .unlink = guest_unlink,
+    .rename = guest_rename,
     .set_mode_and_time = guest_set_mode_and_time,
 };
 
@@ -116,6 +122,7 @@ int copy_builtin(struct task *task, const char *const *argv)
         return EXIT_STOCKADE_FAILED;
     archive->ops = &guest_ops;
     archive->self = task;
+    archive->bytes_left = UINT64_MAX; /* The filesystems hold it to --disk. */
     archive->stream = packs ? STDOUT_FILENO : STDIN_FILENO;
     int err = packs ? archive_pack(archive, argv[1]) : archive_unpack(archive, argv[1], argv[2]);
 

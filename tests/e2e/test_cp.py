@@ -90,6 +90,26 @@ class Copy(ReviewTest):
         self.assertIn("Read-only", self.cli("cp", "file", f"box:{self.home}").stderr)
         self.assertIn("No such file", self.cli("cp", f"box:{self.project}/secret", "x").stderr)
 
+    def test_a_copy_that_is_too_large_keeps_the_old_file(self):
+        self.write("old", "old")
+        self.boot()
+        self.guest("cd /tmp; truncate -s 1T huge; mkdir two; truncate -s 1M two/a two/b")
+        for words in (["box:/tmp/huge", "old"], ["box:/tmp/two", self.root]):
+            result = self.cli("cp", "--max-size", 2**21 - 1, *words)
+            self.assertEqual(result.returncode, 125)
+            self.assertIn("raise --max-size", result.stderr)
+        self.assertEqual(tree(self.project), {"old": (0o100644, b"old")})
+        self.ok("cp", "--max-size=2m", "box:/tmp/two", self.root)
+        self.assertEqual(sorted(os.listdir(self.root / "two")), ["a", "b"])
+        self.assertIn("takes a size", self.cli("cp", "--max-size", "much", "box:a", "b").stderr)
+
+    def test_a_full_sandbox_keeps_the_old_file(self):
+        self.write("large", bytes(2**21))
+        self.boot("--tmpfs", "/small:size=1m")
+        self.guest("echo old >/small/file")
+        self.assertIn("No space left", self.cli("cp", "large", "box:/small/file").stderr)
+        self.assertEqual(self.guest("ls -A /small; cat /small/file"), "file\nold\n")
+
     def test_bad_usage(self):
         for words in (["a"], ["a", "b"], ["box:a", "box:b"], ["box:", "b"], ["a", "nobody:b"]):
             with self.subTest(words):
