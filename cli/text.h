@@ -57,6 +57,9 @@ MUST_CHECK int text_read_descriptor(int fd, struct buffer *content);
 /* The whole file; NULL, with errno set, if it cannot be read, is over the limit, or has a NUL
  * byte (EILSEQ). */
 char *text_read_file(const char *path);
+/* Writes the new file `draft`, flushes it if asked, and renames it to `path`. */
+MUST_CHECK int text_replace_file(int directory, const char *draft, const char *path,
+                                 const char *text, uint32_t mode, bool flushes);
 /* Whether two descriptors are for one file. */
 bool is_same_file(int left, int right);
 

@@ -1,5 +1,6 @@
-/* Reads whole files. */
+/* Reads and replaces whole files. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,6 +35,21 @@ char *text_read_file(const char *path)
     const char *text = text_of(&content);
     errno = err < 0 ? -err : EILSEQ;
     return err == 0 && strlen(text) == content.length ? text_format("%s", text) : NULL;
+}
+
+int text_replace_file(int directory, const char *draft, const char *path, const char *text,
+                      uint32_t mode, bool flushes)
+{
+    AUTO(fd) int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return -errno;
+    int64_t written = host_pwrite(fd, text, strlen(text), 0);
+    int err = written < 0 ? (int)written : (size_t)written < strlen(text) ? -ENOSPC : 0;
+    if (err == 0 && ((flushes && fsync(fd) < 0) || renameat(directory, draft, directory, path) < 0))
+        err = -errno;
+    if (err < 0)
+        unlinkat(directory, draft, 0);
+    return err;
 }
 
 bool is_same_file(int left, int right)

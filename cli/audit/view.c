@@ -2,11 +2,11 @@
  * the sentry, at any rate, so nothing here leaves memory behind, and nothing is opened. */
 #include "cli/audit/view.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "cli/audit/lookup.h"
 #include "cli/policy/path_rules.h"
 #include "cli/policy/plan.h"
 
@@ -59,11 +59,9 @@ static bool locate(const char *given, struct finding *finding)
 
 static bool host_has(struct finding *finding)
 {
-    struct stat status;
-    if (fstatat(AT_FDCWD, finding->path, &status, AT_NO_AUTOMOUNT) < 0)
-        return false;
-    finding->mode = status.st_mode;
-    return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) || S_ISSOCK(status.st_mode);
+    char real[PATH_MAX];
+    finding->mode = lookup_on_host(&policy->tree_paths, finding->path, real);
+    return S_ISREG(finding->mode) || S_ISDIR(finding->mode) || S_ISSOCK(finding->mode);
 }
 
 /* Whether the host has the directory for a new file, and the guest does not. */
@@ -84,7 +82,7 @@ void view_judge_missing(const char *path, bool changes, bool follows_links, stru
 {
     char real[PATH_MAX];
     bool is_shown = locate(path, finding);
-    if (is_shown && follows_links && realpath(finding->path, real) &&
+    if (is_shown && follows_links && lookup_on_host(&policy->tree_paths, finding->path, real) &&
         strcmp(real, finding->path) != 0 && !path_is_hidden(finding->path))
         is_shown = locate(real, finding);
     if (path_within(finding->path, "/proc") || path_within(finding->path, "/sys") ||

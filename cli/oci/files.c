@@ -2,7 +2,6 @@
 #include "cli/oci/files.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,15 +26,9 @@ void file_replace(int directory, const char *path, const char *text, mode_t mode
     uint32_t unique = 0;
     host_random(&unique, sizeof(unique));
     const char *draft = text_format("%s.%08x", path, unique);
-    AUTO(fd) int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    errno = fd < 0 ? errno : ENOSPC;
-    if (fd >= 0 && write(fd, text, strlen(text)) == (ssize_t)strlen(text) &&
-        renameat(directory, draft, directory, path) == 0)
-        return;
-    int error = errno;
-    if (fd >= 0)
-        unlinkat(directory, draft, 0);
-    FAIL("cannot write \"%s\": %s", path, error_text(error));
+    int err = text_replace_file(directory, draft, path, text, mode, false);
+    if (err < 0)
+        FAIL("cannot write \"%s\": %s", path, error_text(err));
 }
 
 void write_pid_file(const char *path, pid_t pid)

@@ -3,7 +3,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +14,16 @@
 #include "store/generation.h"
 
 #define LOCK_RETRY_MS 2
-#define WALK_DESCRIPTORS 16
+
+/* NULL at the end, with errno 0, or after an error. */
+static const char *next_name(DIR *listing)
+{
+    for (const struct dirent *entry; (errno = 0, entry = readdir(listing));) {
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return entry->d_name;
+    }
+    return NULL;
+}
 
 int files_list(const char *directory, struct strings *out)
 {
@@ -23,10 +31,8 @@ int files_list(const char *directory, struct strings *out)
     DIR *listing = opendir(directory);
     if (!listing)
         return errno == ENOENT ? 0 : -errno;
-    for (const struct dirent *entry; (errno = 0, entry = readdir(listing));) {
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            strings_add(out, text_format("%s", entry->d_name));
-    }
+    for (const char *name; (name = next_name(listing));)
+        strings_add(out, text_format("%s", name));
     int err = -errno;
     closedir(listing);
     strings_sort(out);
@@ -47,16 +53,22 @@ int files_make_directory(const char *path)
     return 0;
 }
 
-static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED int type,
-                      UNUSED struct FTW *walk)
-{
-    IGNORE(remove(path));
-    return 0;
-}
-
 void files_remove_tree(const char *path)
 {
-    nftw(path, remove_one, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    /* A mount point gives EBUSY, and so is not entered. Device numbers would not tell: a bind
+     * mount can share one with its parent, and an overlay's files differ from its directories. */
+    if (remove(path) == 0 || (errno != ENOTEMPTY && errno != EEXIST))
+        return;
+    DIR *listing = opendir(path);
+    if (!listing)
+        return;
+    for (const char *name; (name = next_name(listing));) {
+        char *child = (char *)path_in(path, name);
+        files_remove_tree(child);
+        free(child);
+    }
+    closedir(listing);
+    rmdir(path);
 }
 
 /* Callers take turns by a lock, so one name serves. */
@@ -67,32 +79,20 @@ static const char *clear_draft(const char *path)
     return draft;
 }
 
-static int finish_draft(const char *draft, const char *path, int err)
+int files_replace_link(const char *path, const char *target)
 {
-    if (err == 0 && rename(draft, path) < 0)
-        err = -errno;
-    if (err == 0)
+    const char *draft = clear_draft(path);
+    if (symlink(target, draft) == 0 && rename(draft, path) == 0)
         return generation_sync(AT_FDCWD, path_parent(path));
+    int err = -errno;
     unlink(draft);
     return err;
 }
 
-int files_replace_link(const char *path, const char *target)
-{
-    const char *draft = clear_draft(path);
-    return finish_draft(draft, path, symlink(target, draft) < 0 ? -errno : 0);
-}
-
 int files_replace_text(const char *path, const char *text)
 {
-    const char *draft = clear_draft(path);
-    AUTO(fd) int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, STATE_FILE_MODE);
-    if (fd < 0)
-        return -errno;
-    int64_t written = host_pwrite(fd, text, strlen(text), 0);
-    if (written != (int64_t)strlen(text))
-        return finish_draft(draft, path, written < 0 ? (int)written : -ENOSPC);
-    return finish_draft(draft, path, fsync(fd) < 0 ? -errno : 0);
+    int err = text_replace_file(AT_FDCWD, clear_draft(path), path, text, STATE_FILE_MODE, true);
+    return err < 0 ? err : generation_sync(AT_FDCWD, path_parent(path));
 }
 
 int files_lock(const char *path, int mode, int patience_ms)

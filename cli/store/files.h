@@ -11,7 +11,7 @@
 MUST_CHECK int files_list(const char *directory, struct strings *out);
 /* Makes a directory, and what is missing above it. */
 MUST_CHECK int files_make_directory(const char *path);
-/* Removes all that it can. Follows no link. */
+/* Removes all that it can. Follows no link, and enters no mount. */
 void files_remove_tree(const char *path);
 /* These two replace `path` in one step, and make that durable. */
 MUST_CHECK int files_replace_link(const char *path, const char *target);
