@@ -15,21 +15,60 @@ struct json_object *json_new_object(void)
     return made(json_object_new_object());
 }
 
+static struct json_object *put(struct json_object *object, const char *key,
+                               struct json_object *value)
+{
+    object = object ? object : json_new_object();
+    return made(json_object_object_add(object, key, value) == 0 ? object : NULL);
+}
+
 struct json_object *json_put(struct json_object *object, const char *key, struct json_object *value)
 {
-    return made(json_object_object_add(object, key, made(value)) == 0 ? value : NULL);
+    return put(object, key, made(value));
+}
+
+struct json_object *json_put_shared(struct json_object *object, const char *key,
+                                    struct json_object *value)
+{
+    return put(object, key, json_object_get(value));
+}
+
+struct json_object *json_put_text(struct json_object *object, const char *key, const char *text)
+{
+    return put(object, key, text ? made(json_object_new_string(text)) : NULL);
+}
+
+struct json_object *json_put_number(struct json_object *object, const char *key, uint64_t number)
+{
+    return json_put(object, key, json_object_new_uint64(number));
+}
+
+struct json_object *json_put_integer(struct json_object *object, const char *key, int64_t number)
+{
+    return json_put(object, key, json_object_new_int64(number));
+}
+
+struct json_object *json_put_flag(struct json_object *object, const char *key, bool value)
+{
+    return json_put(object, key, json_object_new_boolean(value));
+}
+
+static struct json_object *put_child(struct json_object *parent, const char *key,
+                                     struct json_object *child)
+{
+    int err =
+        key ? json_object_object_add(parent, key, child) : json_object_array_add(parent, child);
+    return made(err == 0 ? child : NULL);
 }
 
 struct json_object *json_put_object(struct json_object *parent, const char *key)
 {
-    struct json_object *object = json_new_object();
-    return key ? json_put(parent, key, object)
-               : made(json_object_array_add(parent, object) == 0 ? object : NULL);
+    return put_child(parent, key, json_object_new_object());
 }
 
-void json_put_text(struct json_object *object, const char *key, const char *text)
+struct json_object *json_put_array(struct json_object *parent, const char *key)
 {
-    json_put(object, key, json_object_new_string(text));
+    return put_child(parent, key, json_object_new_array());
 }
 
 void json_put_unless_empty(struct json_object *object, const char *key, const char *text)
@@ -38,20 +77,10 @@ void json_put_unless_empty(struct json_object *object, const char *key, const ch
         json_put_text(object, key, text);
 }
 
-void json_put_number(struct json_object *object, const char *key, uint64_t number)
-{
-    json_put(object, key, json_object_new_uint64(number));
-}
-
-void json_put_flag(struct json_object *object, const char *key, bool value)
-{
-    json_put(object, key, json_object_new_boolean(value));
-}
-
 void json_put_texts(struct json_object *object, const char *key, const char *const *texts,
                     size_t count)
 {
-    struct json_object *array = json_put(object, key, json_object_new_array());
+    struct json_object *array = json_put_array(object, key);
     for (size_t i = 0; i < count; i++)
         json_object_array_add(array, made(json_object_new_string(texts[i])));
 }

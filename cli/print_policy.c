@@ -36,7 +36,7 @@ static void add_network(json_object *report, const struct network_options *optio
     json_object *presets = json_put_object(object, "presets");
     for (size_t i = 0; i < network->preset_count; i++)
         add_preset(presets, &network->presets[i]);
-    json_object *ports = json_put(object, "publish", json_object_new_array());
+    json_object *ports = json_put_array(object, "publish");
     for (size_t i = 0; i < options->port_count; i++) {
         json_object *entry = json_put_object(ports, NULL);
         json_put_unless_empty(entry, "address", options->ports[i].address);
@@ -56,7 +56,7 @@ static void add_mounts(json_object *report, const struct policy *policy)
         [MOUNT_HOST_READ] = "read", [MOUNT_HOST_WRITE] = "write", [MOUNT_HOST_COW] = "cow",
         [MOUNT_TMPFS] = "tmpfs",    [MOUNT_PROC] = "proc",        [MOUNT_SYS] = "sys",
         [MOUNT_DEV] = "dev"};
-    json_object *mounts = json_put(report, "mounts", json_object_new_array());
+    json_object *mounts = json_put_array(report, "mounts");
     for (size_t i = 0; i < policy->sandbox.mount_count; i++) {
         const struct mount_config *mount = &policy->mounts[i];
         if (mount->kind >= ARRAY_SIZE(kinds))

@@ -7,9 +7,9 @@
 #include <stdio.h>
 
 #include "abi/syscall_table.h"
-#include "cli/audit/masks.h"
 #include "cli/audit/wording.h"
 #include "cli/command.h"
+#include "cli/masks.h"
 
 #define CLUES_MAX 512
 

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "cli/audit/json.h"
 #include "cli/audit/sink.h"
+#include "cli/json_writer.h"
 
 #define BURST_BYTES ((int64_t)(16 * MIB))
 #define BYTES_PER_SECOND ((int64_t)(2 * MIB))

@@ -7,14 +7,14 @@
 #include "base/host.h"
 #include "cli/audit/advice.h"
 #include "cli/audit/audit.h"
-#include "cli/audit/json.h"
 #include "cli/audit/log.h"
-#include "cli/audit/masks.h"
 #include "cli/audit/reader.h"
 #include "cli/audit/report.h"
 #include "cli/audit/sink.h"
 #include "cli/audit/view.h"
+#include "cli/json_writer.h"
 #include "cli/limits/limits.h"
+#include "cli/masks.h"
 #include "gofer/policy.h"
 
 struct reporter {

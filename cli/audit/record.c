@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "abi/syscall_table.h"
-#include "cli/audit/json.h"
+#include "cli/json_writer.h"
 
 #define SENTRY (1 << WITNESS_SENTRY)
 #define GOFER (1 << WITNESS_GOFER)

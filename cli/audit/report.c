@@ -7,9 +7,9 @@
 
 #include "base/host.h"
 #include "cli/audit/audit.h"
-#include "cli/audit/json.h"
 #include "cli/audit/log.h"
 #include "cli/audit/sink.h"
+#include "cli/json_writer.h"
 
 static const struct options *options;
 static pid_t owner;

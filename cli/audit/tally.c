@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/list.h"
-#include "cli/audit/json.h"
+#include "cli/json_writer.h"
 
 #define LIST_ITEMS_MAX 10000
 #define LIST_BYTES_MAX (4 * MIB)

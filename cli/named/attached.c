@@ -8,7 +8,7 @@
 
 static struct json_object *event(const char *name)
 {
-    return wire_put_text(NULL, "event", name);
+    return json_put_text(NULL, "event", name);
 }
 
 static void serve_defaults(struct client *client, UNUSED struct wire_message *request)
@@ -20,8 +20,8 @@ static void serve_defaults(struct client *client, UNUSED struct wire_message *re
         client_refuse(client, "cannot describe the sandbox's commands: %s", error_text(packed));
         return;
     }
-    struct json_object *reply = wire_put_text(NULL, "layout", wire_layout());
-    wire_put_number(reply, "max_output", (int64_t)sandbox_get()->options->max_output_bytes);
+    struct json_object *reply = json_put_text(NULL, "layout", wire_layout());
+    json_put_integer(reply, "max_output", (int64_t)sandbox_get()->options->max_output_bytes);
     client_reply_with(client, reply, packed);
 }
 
@@ -84,12 +84,12 @@ static void tell_change(struct command *command)
 {
     struct client *client = command->owner;
     if (client && command->state != COMMAND_ENDED) {
-        struct json_object *news = wire_put_number(event("started"), "id", command->id);
-        client_reply(client, wire_put_number(news, "pid", command->pid));
+        struct json_object *news = json_put_integer(event("started"), "id", command->id);
+        client_reply(client, json_put_integer(news, "pid", command->pid));
     } else if (client) {
         struct json_object *news = wire_put_outcome(event("ended"), &command->outcome);
-        wire_put_number(news, "step", command->failed_step);
-        client_reply(client, wire_put_number(news, "errno", command->error));
+        json_put_integer(news, "step", command->failed_step);
+        client_reply(client, json_put_integer(news, "errno", command->error));
         client->owner = NULL;
     }
     if (command->state == COMMAND_ENDED)
@@ -173,7 +173,7 @@ void attached_notify(const char *line, size_t length)
     list_for_each (client, server_clients(), struct client, link) {
         struct pollfd room = {.fd = client->source.fd, .events = POLLOUT};
         if (command_of(client) && poll(&room, 1, 0))
-            client_reply(client, wire_put(event("notice"), "text",
+            client_reply(client, json_put(event("notice"), "text",
                                           json_object_new_string_len(line, (int)length)));
     }
 }

@@ -24,10 +24,10 @@ static struct json_object *describe_commands(void)
     list_for_each (command, commands_running(), struct command, link) {
         if (!list || json_object_array_length(list) == SHOWN_COMMANDS_MAX)
             break;
-        struct json_object *entry = wire_put_number(NULL, "id", command->id);
-        wire_put_number(entry, "pid", command->pid);
+        struct json_object *entry = json_put_integer(NULL, "id", command->id);
+        json_put_integer(entry, "pid", command->pid);
         int length = (int)strnlen(command->program, SHOWN_PROGRAM_BYTES);
-        wire_put(entry, "program", json_object_new_string_len(command->program, length));
+        json_put(entry, "program", json_object_new_string_len(command->program, length));
         json_object_array_add(list, entry);
     }
     return list;
@@ -36,11 +36,11 @@ static struct json_object *describe_commands(void)
 static void serve_describe(struct client *client, UNUSED struct wire_message *request)
 {
     struct sandbox *sandbox = sandbox_get();
-    struct json_object *description = wire_put_text(NULL, "state", state_of(sandbox));
-    wire_put_number(description, "supervisor_pid", getpid());
-    wire_put_number(description, "uptime_seconds",
-                    (host_monotonic_ns() - sandbox->start_ns) / NS_PER_SEC);
-    wire_put(description, "commands", describe_commands());
+    struct json_object *description = json_put_text(NULL, "state", state_of(sandbox));
+    json_put_integer(description, "supervisor_pid", getpid());
+    json_put_integer(description, "uptime_seconds",
+                     (host_monotonic_ns() - sandbox->start_ns) / NS_PER_SEC);
+    json_put(description, "commands", describe_commands());
     PLUGINS_CALL(describe, sandbox, description);
     client_reply(client, description);
 }
@@ -106,7 +106,7 @@ static bool hear_list(UNUSED struct sandbox *sandbox, const struct control_messa
             continue;
         client->tag = 0;
         if (message->words[0])
-            client_reply(client, wire_put_text(NULL, "layout", wire_layout()));
+            client_reply(client, json_put_text(NULL, "layout", wire_layout()));
         else
             client_refuse(client, "the sandbox could not list its processes");
     }

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/audit/masks.h"
 #include "cli/command.h"
+#include "cli/masks.h"
 #include "cli/named/logbook.h"
 #include "cli/named/named.h"
 #include "cli/named/server.h"
@@ -123,8 +123,8 @@ static void follow(struct command *command)
     if (detached->starter) {
         struct client *starter = TAKE(detached->starter);
         starter->gone = NULL;
-        client_reply(starter,
-                     wire_put_outcome(wire_put_number(NULL, "id", command->id), &command->outcome));
+        client_reply(starter, wire_put_outcome(json_put_integer(NULL, "id", command->id),
+                                               &command->outcome));
     }
     if (command->state != COMMAND_ENDED)
         return;

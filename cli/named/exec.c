@@ -124,7 +124,7 @@ int command_wait(const char *const *words)
     struct reached reached = named_reach(operands[0]);
     AUTO(wire_message) struct wire_message reply = {0};
     if (reached.connection >= 0)
-        IGNORE(remote_try(reached.connection, wire_put_number(remote_request("wait"), "id", id),
+        IGNORE(remote_try(reached.connection, json_put_integer(remote_request("wait"), "id", id),
                           NULL, 0, REMOTE_FOREVER, &reply));
     struct outcome outcome = wire_outcome(reply.body);
     if (!outcome.reason && !detached_recall(operands[0], id, &outcome))
@@ -136,7 +136,7 @@ int command_kill_detached(const char *const *words)
 {
     const char **operands = named_operands("kill", words, 2, 2, NULL, NULL).items;
     struct json_object *request =
-        wire_put_number(remote_request("kill"), "id", named_command_id(operands[1]));
+        json_put_integer(remote_request("kill"), "id", named_command_id(operands[1]));
     AUTO(wire_message)
     UNUSED struct wire_message reply =
         remote_ask(named_connect(operands[0]), request, NULL, 0, REMOTE_PATIENCE_MS);

@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/audit/json.h"
+#include "cli/json_writer.h"
 #include "cli/named/logbook.h"
 #include "cli/named/named.h"
 #include "cli/store/state.h"

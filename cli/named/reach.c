@@ -57,7 +57,7 @@ int named_seize(const char *name, bool at_once, bool *was_running)
             return reached.lock;
         AUTO(wire_message) struct wire_message reply = {0};
         int err = remote_try(reached.connection,
-                             wire_put_number(remote_request("stop"), "at_once", at_once), NULL, 0,
+                             json_put_integer(remote_request("stop"), "at_once", at_once), NULL, 0,
                              REMOTE_PATIENCE_MS, &reply);
         if (err == 0 && !at_once)
             FAIL("%s", wire_text(reply.body, "error"));

@@ -12,7 +12,7 @@ static struct remote_command *current;
 
 struct json_object *remote_request(const char *type)
 {
-    return wire_put_text(NULL, "request", type);
+    return json_put_text(NULL, "request", type);
 }
 
 int remote_try(int connection, struct json_object *request, const int *fds, size_t fd_count,
@@ -75,15 +75,15 @@ static void tell(struct json_object *request)
 
 static void pass_signal(int signal, bool whole_group)
 {
-    tell(wire_put_number(wire_put_number(remote_request("signal"), "signal", signal), "whole_group",
-                         whole_group));
+    tell(json_put_integer(json_put_integer(remote_request("signal"), "signal", signal),
+                          "whole_group", whole_group));
 }
 
 static void pass_size(const struct linux_winsize *size)
 {
     int64_t packed = 0;
     memcpy(&packed, size, sizeof(*size));
-    tell(wire_put_number(remote_request("resize"), "size", packed));
+    tell(json_put_integer(remote_request("resize"), "size", packed));
 }
 
 static void end_command(const struct outcome *outcome)
@@ -153,11 +153,11 @@ struct json_object *remote_describe(const char *type, const struct remote_comman
     if (fds->fds[0] < 0)
         FAIL("cannot write the command down: %s; check `ulimit -f` and `ulimit -n`",
              error_text(fds->fds[0]));
-    struct json_object *request = wire_put_text(remote_request(type), "layout", wire_layout());
-    wire_put_number(request, "has_report", command->report > 0);
-    wire_put_number(request, "max_output", (int64_t)command->foreground.max_output_bytes);
-    wire_put_number(request, "timeout_ns", (int64_t)command->timeout_ns);
-    return wire_put_text(request, "timeout", command->timeout);
+    struct json_object *request = json_put_text(remote_request(type), "layout", wire_layout());
+    json_put_integer(request, "has_report", command->report > 0);
+    json_put_integer(request, "max_output", (int64_t)command->foreground.max_output_bytes);
+    json_put_integer(request, "timeout_ns", (int64_t)command->timeout_ns);
+    return json_put_text(request, "timeout", command->timeout);
 }
 
 /* The supervisor keeps the time. This only frees us from output that nobody reads. */

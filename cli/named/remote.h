@@ -7,7 +7,7 @@
 #define REMOTE_PATIENCE_MS 90000
 #define REMOTE_FOREVER (-1)
 
-/* A new request, for the wire_put functions to add to. */
+/* A new request, for the json_put functions to add to. */
 struct json_object *remote_request(const char *type);
 /* Takes `request`, and waits for the reply, which may be a refusal. Returns 0; -EPIPE if the
  * sandbox has ended, -ETIMEDOUT, or another errno. */

@@ -42,7 +42,7 @@ void client_refuse(struct client *client, const char *format, ...)
     va_start(arguments, format);
     IGNORE(vsnprintf(text, sizeof(text), format, arguments));
     va_end(arguments);
-    client_reply(client, wire_put_text(NULL, "error", text));
+    client_reply(client, json_put_text(NULL, "error", text));
 }
 
 static void serve(struct client *client, struct wire_message *request)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/audit/json.h"
+#include "cli/json_writer.h"
 #include "cli/named/named.h"
 #include "cli/pack.h"
 #include "cli/store/state.h"
@@ -21,7 +21,7 @@ static void copy_members(struct json_object *to, const struct json_object *from)
 {
     FOR_EACH_MEMBER(entry, from)
     {
-        wire_put(to, lh_entry_k(entry), json_object_get(lh_entry_v(entry)));
+        json_put_shared(to, lh_entry_k(entry), lh_entry_v(entry));
     }
 }
 
@@ -58,9 +58,9 @@ static void print_document(const char *key, struct json_object *value)
 {
     AUTO(json) struct json json = {0};
     AUTO(object)
-    struct json_object *document = wire_put_number(NULL, "version", NAMED_JSON_VERSION);
+    struct json_object *document = json_put_integer(NULL, "version", NAMED_JSON_VERSION);
     if (key) {
-        wire_put(document, key, json_object_get(value));
+        json_put_shared(document, key, value);
     } else {
         copy_members(document, value);
     }
@@ -83,16 +83,16 @@ static struct json_object *describe(const char *name)
     if (connection >= 0)
         IGNORE(remote_try(connection, remote_request("describe"), NULL, 0, DESCRIBE_PATIENCE_MS,
                           &reply));
-    struct json_object *description = wire_put_text(NULL, "name", name);
+    struct json_object *description = json_put_text(NULL, "name", name);
     if (*wire_text(reply.body, "state")) {
         copy_members(description, reply.body);
     } else {
-        wire_put_text(description, "state", state_is_locked(name) ? "busy" : "stopped");
+        json_put_text(description, "state", state_is_locked(name) ? "busy" : "stopped");
     }
     const char *settings = state_read(name, STATE_SETTINGS);
-    struct json_object *options = settings ? json_tokener_parse(settings) : NULL;
-    wire_put(description, "project", json_object_get(wire_get(options, "project")));
-    return wire_put(description, "options", options);
+    AUTO(object) struct json_object *options = settings ? json_tokener_parse(settings) : NULL;
+    json_put_shared(description, "project", wire_get(options, "project"));
+    return json_put_shared(description, "options", options);
 }
 
 int command_ls(const char *const *words)
@@ -108,9 +108,9 @@ int command_ls(const char *const *words)
         printf("%-*s  %-8s  %s\n", width, "NAME", "STATE", "PROJECT");
     for (size_t i = 0; i < names.count; i++) {
         AUTO(object) struct json_object *all = describe(names.items[i]);
-        struct json_object *entry = wire_put_text(NULL, "name", names.items[i]);
-        wire_put_text(entry, "state", wire_text(all, "state"));
-        wire_put(entry, "project", json_object_get(wire_get(all, "project")));
+        struct json_object *entry = json_put_text(NULL, "name", names.items[i]);
+        json_put_text(entry, "state", wire_text(all, "state"));
+        json_put_shared(entry, "project", wire_get(all, "project"));
         json_object_array_add(list, entry);
         if (!as_json)
             printf("%-*s  %-8s  %s\n", width, names.items[i], escaped(wire_text(all, "state")),

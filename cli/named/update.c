@@ -171,7 +171,7 @@ int command_update(const char *const *words)
     options_overlay(&options, &given);
     const char *settings = options_store(&options);
     AUTO(object)
-    struct json_object *request = wire_put_text(remote_request("update"), "settings", settings);
+    struct json_object *request = json_put_text(remote_request("update"), "settings", settings);
     if (concerns_network(&given))
         put_rules(request, &options);
     if (reached.connection >= 0) {

@@ -114,32 +114,14 @@ int64_t wire_number(const struct json_object *object, const char *key)
     return json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : 0;
 }
 
-struct json_object *wire_put(struct json_object *object, const char *key, struct json_object *value)
-{
-    object = object ? object : json_object_new_object();
-    if (!object || json_object_object_add(object, key, value) < 0)
-        FAIL("cannot make a message: %s", error_text(ENOMEM));
-    return object;
-}
-
-struct json_object *wire_put_text(struct json_object *object, const char *key, const char *text)
-{
-    return wire_put(object, key, text ? json_object_new_string(text) : NULL);
-}
-
-struct json_object *wire_put_number(struct json_object *object, const char *key, int64_t number)
-{
-    return wire_put(object, key, json_object_new_int64(number));
-}
-
 struct json_object *wire_put_outcome(struct json_object *object, const struct outcome *outcome)
 {
-    object = wire_put_text(object, "reason", outcome->reason);
-    wire_put_number(object, "status", outcome->status);
-    wire_put_number(object, "signal", outcome->signal);
+    object = json_put_text(object, "reason", outcome->reason);
+    json_put_integer(object, "status", outcome->status);
+    json_put_integer(object, "signal", outcome->signal);
     for (size_t i = 0; i < ADVICE_LINES && outcome->advice.lines[i][0]; i++)
-        wire_put_text(object, advice_keys[i], outcome->advice.lines[i]);
-    return wire_put_text(object, "message", outcome->message);
+        json_put_text(object, advice_keys[i], outcome->advice.lines[i]);
+    return json_put_text(object, "message", outcome->message);
 }
 
 /* A reason outlives its message. */

@@ -3,9 +3,8 @@
  * a refusal, in words for the user. */
 #pragma once
 
-#include <json-c/json.h>
-
 #include "base/host.h"
+#include "cli/json_values.h"
 #include "cli/sandbox.h"
 
 #define WIRE_BYTES_MAX (160 * KIB)
@@ -36,11 +35,7 @@ bool wire_peer_is_us(int socket);
 struct json_object *wire_get(const struct json_object *object, const char *key);
 const char *wire_text(const struct json_object *object, const char *key);
 int64_t wire_number(const struct json_object *object, const char *key);
-/* These return `object`, which they make if it is NULL. The first takes `value`. */
-struct json_object *wire_put(struct json_object *object, const char *key,
-                             struct json_object *value);
-struct json_object *wire_put_text(struct json_object *object, const char *key, const char *text);
-struct json_object *wire_put_number(struct json_object *object, const char *key, int64_t number);
+/* As json_put. */
 struct json_object *wire_put_outcome(struct json_object *object, const struct outcome *outcome);
 /* Its reason is NULL if `object` has none. */
 struct outcome wire_outcome(const struct json_object *object);

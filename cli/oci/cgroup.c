@@ -183,7 +183,7 @@ struct json_object *oci_cgroup_store(const struct cgroup *group)
     for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
         if (!cgroup_has(group, i))
             continue;
-        struct json_object *place = json_put(places, controller_names[i], json_new_object());
+        struct json_object *place = json_put_object(places, controller_names[i]);
         json_put_text(place, "directory", group->places[i].directory);
         json_put(place, "v2", json_object_new_boolean(group->places[i].is_v2));
     }

@@ -21,15 +21,6 @@ const char *const hook_names[OCI_HOOK_STAGES] = {
     [OCI_HOOK_POSTSTOP] = "poststop",
 };
 
-const char *oci_pairs_find(const struct oci_pairs *pairs, const char *key)
-{
-    for (size_t i = 0; i < pairs->count; i++) {
-        if (strcmp(pairs->items[i].key, key) == 0)
-            return pairs->items[i].value;
-    }
-    return NULL;
-}
-
 void pairs_add(struct oci_pairs *pairs, const char *key, const char *value)
 {
     APPEND(pairs->items, pairs->count, (struct oci_pair){key, value});

@@ -137,7 +137,5 @@ MUST_CHECK const char *oci_process_parse(const char *text, size_t length,
 MUST_CHECK const char *oci_resources_parse(const char *text, size_t length,
                                            struct oci_resources *resources);
 
-/* NULL if there is no such key. */
-const char *oci_pairs_find(const struct oci_pairs *pairs, const char *key);
 /* Turns a sysctl's name into its path below /proc/sys, or back. */
 void oci_swap_separators(char *name);

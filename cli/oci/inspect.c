@@ -98,19 +98,19 @@ static struct json_object *describe_use(const struct cgroup *group)
 {
     struct cgroup_statistics use = cgroup_statistics(group);
     struct json_object *data = json_new_object();
-    struct json_object *cpu = json_put(data, "cpu", json_new_object());
-    json_put_number(json_put(cpu, "usage", json_new_object()), "total", use.cpu_ns);
+    struct json_object *cpu = json_put_object(data, "cpu");
+    json_put_number(json_put_object(cpu, "usage"), "total", use.cpu_ns);
 
-    struct json_object *memory = json_put(data, "memory", json_new_object());
+    struct json_object *memory = json_put_object(data, "memory");
     json_put_number(memory, "cache", use.file_cache_bytes);
-    struct json_object *usage = json_put(memory, "usage", json_new_object());
+    struct json_object *usage = json_put_object(memory, "usage");
     uint64_t limit =
         read_limit(&group->places[CGROUP_MEMORY], "memory.limit_in_bytes", "memory.max");
     json_put_number(usage, "limit", limit ? limit : UINT64_MAX);
     json_put_number(usage, "usage", use.memory_bytes);
     json_put_number(usage, "max", use.peak_memory_bytes);
 
-    struct json_object *pids = json_put(data, "pids", json_new_object());
+    struct json_object *pids = json_put_object(data, "pids");
     json_put_number(pids, "current", use.pids);
     json_put_number(pids, "limit", read_limit(&group->places[CGROUP_PIDS], "pids.max", "pids.max"));
     return data;

@@ -111,15 +111,15 @@ bool order_start(const struct record *record)
 bool order_signal(const struct record *record, int signal, bool to_all)
 {
     struct json_object *request = remote_request("container-signal");
-    wire_put_number(request, "signal", signal);
-    return order(record, wire_put_number(request, "to_all", to_all));
+    json_put_integer(request, "signal", signal);
+    return order(record, json_put_integer(request, "to_all", to_all));
 }
 
 bool order_limits(const struct record *record, const struct cgroup_resources *resources)
 {
     struct json_object *request = remote_request("container-limits");
-    wire_put_number(request, "memory", resources->memory_bytes);
-    wire_put_number(request, "quota", resources->cpu_quota_us);
-    wire_put_number(request, "period", resources->cpu_period_us);
-    return order(record, wire_put_number(request, "pids", resources->pids));
+    json_put_integer(request, "memory", resources->memory_bytes);
+    json_put_integer(request, "quota", resources->cpu_quota_us);
+    json_put_integer(request, "period", resources->cpu_period_us);
+    return order(record, json_put_integer(request, "pids", resources->pids));
 }

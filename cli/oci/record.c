@@ -78,7 +78,7 @@ static int open_directory(const char *id)
 
 static void put_pairs(struct json_object *object, const char *key, const struct oci_pairs *pairs)
 {
-    struct json_object *map = pairs->count ? json_put(object, key, json_new_object()) : NULL;
+    struct json_object *map = pairs->count ? json_put_object(object, key) : NULL;
     for (size_t i = 0; i < pairs->count; i++)
         json_put_text(map, pairs->items[i].key, pairs->items[i].value);
 }

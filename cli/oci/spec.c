@@ -83,10 +83,11 @@ int oci_features(const char *const *words)
     json_put_texts(features, "hooks", hook_names, OCI_HOOK_STAGES);
     struct strings options = mount_option_names();
     json_put_texts(features, "mountOptions", options.items, options.count);
-    struct json_object *section = json_put(features, "linux", json_tokener_parse(fixed_features));
+    struct json_object *section = json_tokener_parse(fixed_features);
+    json_put(features, "linux", section);
     json_put_texts(section, "namespaces", namespace_names, OCI_NS_KINDS);
     json_put_texts(section, "capabilities", capability_names, ARRAY_SIZE(capability_names));
-    json_put_text(json_put(features, "annotations", json_new_object()), "io.stockade.version",
+    json_put_text(json_put_object(features, "annotations"), "io.stockade.version",
                   STOCKADE_VERSION);
     puts(json_pretty(features));
     return 0;

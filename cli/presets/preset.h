@@ -26,8 +26,6 @@ struct preset {
 /* presets.c. An unknown name, or a preset that stands for no host, ends the process. With a
  * final "?" it may stand for none. */
 struct preset preset_expand(const struct plan *plan, const char *name);
-/* Gives the object of a presets.json that maps names to rules. Returns NULL, or what is wrong. */
-MUST_CHECK const char *presets_parse(const char *text, size_t length, struct node *presets);
 void preset_add_rule(struct preset *preset, const char *rule);
 void preset_add_file(struct preset *preset, const char *path, const char *text);
 

@@ -52,7 +52,8 @@ static const char *check_rules(const struct node *rules)
     return problem;
 }
 
-const char *presets_parse(const char *text, size_t length, struct node *presets)
+/* Gives the object of a presets.json that maps names to rules. Returns NULL, or what is wrong. */
+static const char *presets_parse(const char *text, size_t length, struct node *presets)
 {
     struct strings keys = text_split("version presets", ' ');
     struct node root;

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/audit/json.h"
+#include "cli/json_writer.h"
 #include "cli/review/changes.h"
 
 #define JSON_VERSION 1

@@ -159,11 +159,11 @@ static void print_items(const char *directory, const char *dated, const char *ke
         if (!as_json)
             printf("%s  %s\n", made, items[i].name);
         json_object_array_add(
-            list, wire_put_text(wire_put_text(NULL, "name", items[i].name), "created", made));
+            list, json_put_text(json_put_text(NULL, "name", items[i].name), "created", made));
     }
     free(items);
     if (as_json)
-        print_json(wire_put(wire_put_number(NULL, "version", LISTING_VERSION), key, list));
+        print_json(json_put(json_put_integer(NULL, "version", LISTING_VERSION), key, list));
     else
         json_object_put(list);
 }

@@ -16,7 +16,7 @@ int live_flush(const char *name, bool seal)
     if (connection < 0)
         return -ENOTCONN;
     AUTO(wire_message) struct wire_message reply = {0};
-    int err = remote_try(connection, wire_put_number(remote_request(STORE_REQUEST), "seal", seal),
+    int err = remote_try(connection, json_put_integer(remote_request(STORE_REQUEST), "seal", seal),
                          NULL, 0, FLUSH_PATIENCE_MS, &reply);
     if (err < 0)
         return err == -EPIPE || err == -ECONNRESET ? -ENOTCONN : err;
@@ -67,7 +67,7 @@ bool store_hear(struct sandbox *sandbox, const struct control_message *message)
     } else if (asker && message->words[0] == last_question) {
         struct client *client = asker;
         forget(client);
-        client_reply(client, wire_put_number(NULL, "errno", message->value));
+        client_reply(client, json_put_integer(NULL, "errno", message->value));
     }
     return true;
 }

@@ -1,6 +1,6 @@
 /* What the supervisor makes of a trail that a hostile process wrote. */
-#include "cli/audit/json.h"
 #include "cli/audit/record.h"
+#include "cli/json_writer.h"
 #include "syscall-tests/testing.h"
 
 static char ring[TRAIL_RING_BYTES];

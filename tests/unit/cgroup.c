@@ -2,15 +2,12 @@
  * with what. No test here shows how a kernel takes them. */
 #include "cli/limits/cgroup.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/text.h"
+#include "cli/store/files.h"
 #include "syscall-tests/testing.h"
-
-#define OPEN_DIRECTORIES_MAX 8
 
 static const char *top;
 
@@ -33,15 +30,10 @@ static int make_top(UNUSED void **state)
     return top ? 0 : -1;
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
-                        UNUSED struct FTW *place)
-{
-    return remove(path);
-}
-
 static int remove_top(UNUSED void **state)
 {
-    return nftw(top, remove_entry, OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS);
+    files_remove_tree(top);
+    return 0;
 }
 
 static struct cgroup locate_v2(const char *path, unsigned controllers)

@@ -52,7 +52,9 @@ static void a_whole_configuration_is_read(void **state)
     assert_false(config.namespaces[OCI_NS_PID].is_listed);
     assert_string_equal(config.sysctls.items[0].key, "net.ipv4.conf.eth0/1.x");
     assert_int_equal(config.resources.common.pids, CGROUP_UNLIMITED);
-    assert_string_equal(oci_pairs_find(&config.resources.v2_files, "io.max"), "8:1 rbps=50");
+    assert_int_equal(config.resources.v2_files.count, 1);
+    assert_string_equal(config.resources.v2_files.items[0].key, "io.max");
+    assert_string_equal(config.resources.v2_files.items[0].value, "8:1 rbps=50");
 }
 
 static void every_truncation_is_an_error(void **state)

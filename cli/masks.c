@@ -1,5 +1,5 @@
 /* The values to mask. */
-#include "cli/audit/masks.h"
+#include "cli/masks.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
-/* The JSON writer of the audit log and the report. */
-#include "cli/audit/json.h"
+/* Appends JSON to a buffer, one value at a time. */
+#include "cli/json_writer.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <time.h>
 
 #include "base/host.h"
-#include "cli/audit/masks.h"
+#include "cli/masks.h"
 #include "cli/utf8.h"
 
 #define REPLACEMENT_CHARACTER 0xfffd
