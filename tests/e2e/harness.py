@@ -210,6 +210,13 @@ class SandboxTest(WatchedTest):
         """`stockade run ARGUMENTS`, as a Popen. A time limit keeps reads from it from hanging."""
         return self.start_native(*self.command("--timeout", TIMEOUT, *arguments), **overrides)
 
+    def cli(self, *arguments, **overrides):
+        """`stockade ARGUMENTS`, to its end. `ok` gives the output of one that must succeed."""
+        return self.native(stockade(), *arguments, **overrides)
+
+    def ok(self, *arguments, **overrides):
+        return self.succeed(self.cli(*arguments, **overrides))
+
     def succeed(self, result):
         """The output of a command that must have succeeded."""
         self.assertEqual(result.returncode, 0, f"{result.stdout}\n{result.stderr}")

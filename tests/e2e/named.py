@@ -18,12 +18,6 @@ class NamedTest(SandboxTest):
         if names := list(self.states()):
             self.ok("rm", "-f", *names)
 
-    def cli(self, *arguments, **overrides):
-        return self.native(stockade(), *arguments, **overrides)
-
-    def ok(self, *arguments, **overrides):
-        return self.succeed(self.cli(*arguments, **overrides))
-
     def refused(self, words, *arguments, **overrides):
         result = self.cli(*arguments, **overrides)
         self.assertEqual(result.returncode, 125, result.stderr)

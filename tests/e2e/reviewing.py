@@ -59,12 +59,6 @@ class ReviewTest(SandboxTest):
         self.env["STOCKADE_HOME"] = str(self.root / "state")
         self.write(self.home / ".gitconfig", GITCONFIG)
 
-    def cli(self, *arguments, **overrides):
-        return self.native(stockade(), *arguments, **overrides)
-
-    def ok(self, *arguments, **overrides):
-        return self.succeed(self.cli(*arguments, **overrides))
-
     def host(self, script, **overrides):
         return self.succeed(self.native("bash", "-ec", script, **overrides))
 

@@ -1,12 +1,16 @@
 """Debian's podman, as root, with Stockade as its runtime."""
 
+import re
+import shlex
 import unittest
+from pathlib import Path
 
+from examples import block, inline
 from harness import needs
 from oci_engine_cases import BasicCases, CgroupCases, EngineHelpers
 from oci_engines import Podman, needs_bridge
 from oci_images import archive_with, busybox_archive, image_name
-from oci_lab import enter, succeed
+from oci_lab import enter, runtime, succeed
 
 PROGRAM = """
 import os
@@ -72,6 +76,18 @@ class OnBusybox(BasicCases, CgroupCases, PodmanCases, unittest.TestCase):
     def setUpClass(cls):
         cls.engine = Podman()
         cls.engine.load(busybox_archive())
+
+    @needs_bridge
+    def test_the_examples_in_the_docs(self):
+        def follow(text, *command):
+            text = text.replace("$PWD/build", str(Path(runtime()).parent))
+            _, *words = shlex.split(re.sub(r"debian|IMAGE", self.image, text))
+            return self.engine.do(*words, *command)
+
+        self.assertRegex(follow(inline("README.md", "podman --runtime")), "^Linux .*x86_64")
+        self.assertRegex(follow(block("docs/containers.md", "uname -a")), "^Linux .*x86_64")
+        for find, words in ((inline, "podman --runtime"), (block, "--annotation")):
+            self.assertEqual(follow(find("docs/containers.md", words), "echo", "ran"), "ran\n")
 
     def test_python_under_every_restriction(self):
         self.engine.load(archive_with("python3"))

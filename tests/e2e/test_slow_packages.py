@@ -2,18 +2,16 @@
 runs the README's first example outside the checkout, as an ordinary user."""
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 from debian import copy_debian_tree, needs_debian
+from examples import block
 from harness import BUILD, PATH, REPOSITORY, SandboxTest, needs
 
-EXAMPLE = shlex.split(
-    re.search(r"^scripts/run (.*)", (REPOSITORY / "README.md").read_text(), re.M)[1]
-)
+EXAMPLE = shlex.split(block("README.md", "scripts/run").splitlines()[0])[1:]
 GREETING = "hello from stockade\n"
 LONG_TIMEOUT = 3000
 # Not chroot, in which no user namespace may be made. The mounts end with the namespace.
