@@ -22,6 +22,7 @@
 #define STUB_PROGRAM "stockade-stub"
 
 static struct sandbox sandbox = {.egress_control = -1};
+static struct boot_config config; /* static, so that its padding is zero too */
 
 static int reap(pid_t target)
 {
@@ -81,7 +82,7 @@ static bool start_sentry(void)
         .fds = {log, log, log, [SENTRY_FD_CONTROL] = control, [SENTRY_FD_PIDFDS] = pidfds},
         .fd_count = SENTRY_FD_COUNT,
         .in_namespaces = true,
-        .runs_beside = true,
+        .runs_beside = &config.cpus,
         .dies_with_parent = true,
     };
     pid_t pid = spawn_program(&spawn);
@@ -176,7 +177,6 @@ static void send_start(const struct options *options, int gofer_channel, int egr
     if (fds[START_FD_STUB] < 0)
         FAIL("cannot open \"%s\": %s", stub, error_text(errno));
 
-    static struct boot_config config; /* so that its padding is zero too */
     config.sandbox = sandbox.policy.sandbox;
     config.platform = options->platform;
     config.quiet = options->quiet;

@@ -109,22 +109,20 @@ static void raise_soft_limits(void)
     }
 }
 
-/* A host may keep a new process on its parent's core, where the two would take turns. */
-static void move_to_another_cpu(void)
+/* A host may keep a new process on its parent's core, or bring it back there as it executes. */
+static void keep_off_this_cpu(cpu_set_t *allowed)
 {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+    if (sched_getaffinity(0, sizeof(*allowed), allowed) < 0)
         return;
-    cpu_set_t others = allowed;
+    cpu_set_t others = *allowed;
     CPU_CLR((size_t)sched_getcpu(), &others);
-    if (sched_setaffinity(0, sizeof(others), &others) == 0)
-        sched_setaffinity(0, sizeof(allowed), &allowed);
+    sched_setaffinity(0, sizeof(others), &others);
 }
 
 static int prepare_child(const struct child *child)
 {
     if (child->spawn->runs_beside)
-        move_to_another_cpu();
+        keep_off_this_cpu(child->spawn->runs_beside);
     if (setsid() < 0)
         return -errno;
     int err = 0;

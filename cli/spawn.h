@@ -1,6 +1,7 @@
 /* Starts Stockade's other programs. */
 #pragma once
 
+#include <sched.h>
 #include <sys/types.h>
 
 #include "base/macros.h"
@@ -14,7 +15,8 @@ struct spawn {
     int fd_count;
     /* As pid 1 of new user and pid namespaces, with the capabilities to make the other kinds. */
     bool in_namespaces;
-    bool runs_beside; /* starts on another CPU than ours */
+    /* If set, it is kept off our CPU, and this gets the CPUs that it must allow itself later. */
+    cpu_set_t *runs_beside;
     bool dies_with_parent;
     /* If set, the process is a fork, and calls this before it executes the program. */
     void (*lie_dormant)(void);

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "base/sealed.h"
 #include "gofer/serve.h"
 
 static int meter = -1;
@@ -31,14 +32,11 @@ static int report_memory(int memfd)
 
 int64_t serve_memory(struct call *call)
 {
-    bool sealed = call->request->flags & GOFER_SEALED;
-    AUTO(fd) int fd = (int)host_call(SYS_memfd_create, "stockade", sealed ? MFD_ALLOW_SEALING : 0);
-    int64_t err = MIN(fd, 0);
-    if (err == 0 && sealed)
-        err = host_call(SYS_ftruncate, fd, call->request->length);
-    if (err == 0 && sealed)
-        err = host_call(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
-    return err < 0 ? err : reply_add_fd(call, meter < 0 ? fd_take(&fd) : report_memory(fd));
+    AUTO(fd)
+    int fd = call->request->flags & GOFER_SEALED
+                 ? sealed_memory_new("stockade", (uint64_t)call->request->length)
+                 : (int)host_call(SYS_memfd_create, "stockade", 0);
+    return fd < 0 ? fd : reply_add_fd(call, meter < 0 ? fd_take(&fd) : report_memory(fd));
 }
 
 int64_t serve_memory_read_only(struct call *call)

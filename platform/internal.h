@@ -88,6 +88,8 @@ extern struct platform_state platform;
 
 /* space.c */
 MUST_CHECK int space_new(struct space **out);
+/* Needs no services, which may not be ready yet; so call it before the sentry's filter. */
+MUST_CHECK int space_new_for_zygote(struct space **out);
 /* Returns a cleared mailbox, or NULL if the space is full. */
 struct mailbox *space_take_slot(struct space *space);
 /* Call once nothing can run on the slot. The last one frees the space. */

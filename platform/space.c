@@ -5,9 +5,11 @@
  */
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/host.h"
+#include "base/sealed.h"
 #include "platform/internal.h"
 
 /* Bounds the descriptors and memory that are kept for reuse. */
@@ -36,9 +38,9 @@ static void space_free(struct space *space)
     mem_free(space);
 }
 
-static int space_equip(struct space *space)
+static int space_equip(struct space *space, const struct platform_services *services)
 {
-    int arena_fd = platform.services.make_sealed_memory(platform.arena_bytes);
+    int arena_fd = services->make_sealed_memory(platform.arena_bytes);
     if (arena_fd < 0)
         return arena_fd;
     space->stub_fds[0] = arena_fd;
@@ -51,7 +53,7 @@ static int space_equip(struct space *space)
     space->arena = (char *)arena;
 
     int ends[2];
-    int err = platform.services.make_channel(ends);
+    int err = services->make_channel(ends);
     if (err < 0)
         return err;
     space->channel = ends[0];
@@ -59,27 +61,49 @@ static int space_equip(struct space *space)
     return 0;
 }
 
-int space_new(struct space **out)
+static int space_make(const struct platform_services *services, struct space **out)
 {
-    struct space *space = list_first(&spare, struct space, link);
-    if (space) {
-        list_remove(&space->link);
-        space->reused = true;
-        ((struct mailbox *)space->arena)->census = (struct futex_census){0};
-        *out = space;
-        return 0;
-    }
-    space = MEM_NEW(struct space);
+    struct space *space = MEM_NEW(struct space);
     if (!space)
         return -ENOMEM;
     *space = (struct space){.channel = -1, .stub_fds = {-1, -1}};
-    int err = space_equip(space);
+    int err = space_equip(space, services);
     if (err < 0) {
         space_free(space);
         return err;
     }
     *out = space;
     return 0;
+}
+
+int space_new(struct space **out)
+{
+    struct space *space = list_first(&spare, struct space, link);
+    if (!space)
+        return space_make(&platform.services, out);
+    list_remove(&space->link);
+    space->reused = true;
+    ((struct mailbox *)space->arena)->census = (struct futex_census){0};
+    *out = space;
+    return 0;
+}
+
+/* Nobody counts this memory, so there is only as much as one thread needs. */
+static int make_one_slot(UNUSED uint64_t size)
+{
+    return sealed_memory_new("stockade", SLOT_BYTES);
+}
+
+static int make_own_channel(int fds[2])
+{
+    return (int)host_call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds);
+}
+
+int space_new_for_zygote(struct space **out)
+{
+    return space_make(&(struct platform_services){.make_sealed_memory = make_one_slot,
+                                                  .make_channel = make_own_channel},
+                      out);
 }
 
 void space_delivered(struct space *space)

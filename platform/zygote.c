@@ -12,6 +12,7 @@
 #include "base/confine.h"
 #include "base/host.h"
 #include "base/log.h"
+#include "base/sealed.h"
 #include "platform/internal.h"
 #include "platform/stub/filter.h"
 
@@ -78,7 +79,7 @@ static int launch_main(void *argument)
 
 static int map_doorbell(void)
 {
-    AUTO(fd) int fd = platform.services.make_sealed_memory(PAGE_BYTES);
+    AUTO(fd) int fd = sealed_memory_new("stockade", PAGE_BYTES);
     int64_t page =
         fd < 0 ? fd : host_call(SYS_mmap, 0, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (page < 0)
@@ -100,6 +101,7 @@ static void write_boot_orders(enum platform_kind kind)
     assert(boot->filter_length <= GUEST_FILTER_MAX);
     memcpy(boot->filter + GUEST_PROLOGUE_LENGTH, program->code,
            program->length * sizeof(*program->code));
+    platform.doorbell->arena_bytes = platform.arena_bytes;
     zygote->mailbox->turn = TURN_STUB;
 }
 
@@ -209,7 +211,10 @@ int platform_start(enum platform_kind kind, int stub_fd, const struct platform_s
     platform.arena_bytes = choose_arena_bytes();
     *step = "set up shared memory";
     AUTO(fd) int doorbell_fd = map_doorbell();
-    int err = doorbell_fd < 0 ? doorbell_fd : thread_new(NULL, &zygote);
+    struct space *space = NULL;
+    int err = doorbell_fd < 0 ? doorbell_fd : space_new_for_zygote(&space);
+    if (err == 0)
+        err = thread_new(space, &zygote);
     if (err == 0)
         err = threads_init();
     if (err < 0)

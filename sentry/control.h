@@ -9,6 +9,8 @@
  * 4. The supervisor believes nothing that the sentry says, beyond how the guest fared. */
 #pragma once
 
+#include <sched.h>
+
 #include "abi/termios.h"
 #include "sentry/config.h"
 
@@ -122,6 +124,7 @@ struct console_settings {
 
 struct boot_config {
     struct sandbox_config sandbox; /* without argv and envp */
+    cpu_set_t cpus;                /* the sentry starts on fewer; empty if it does not */
     enum platform_choice platform;
     bool quiet;
 };

@@ -8,7 +8,6 @@
 #include "platform/stub/filter.h"
 #include "platform/stub/stub.h"
 
-#define SEEK_TO_END 2
 #define SA_RESTORER_BIT 0x04000000
 /* Covers the first stack, which exec made a few dozen pages long. */
 #define FIRST_STACK_BYTES (4 * MIB)
@@ -70,12 +69,12 @@ static void map_shared_memory(struct stub_layout *layout)
     uint64_t lowest = layout->image_start;
     if (layout->vdso_start)
         lowest = MIN(lowest, layout->vvar_start);
-    stub_arena_bytes = (uint64_t)must(host_call(SYS_lseek, STUB_FD_ARENA, 0, SEEK_TO_END));
     layout->doorbell = lowest - 2 * PAGE_BYTES;
-    layout->arena = ALIGN_DOWN(layout->doorbell - stub_arena_bytes, SLOT_BYTES);
     int flags = MAP_SHARED | MAP_FIXED_NOREPLACE;
     stub.doorbell = (struct doorbell *)must(host_call(
         SYS_mmap, layout->doorbell, PAGE_BYTES, PROT_READ | PROT_WRITE, flags, STUB_FD_DOORBELL));
+    stub_arena_bytes = stub.doorbell->arena_bytes;
+    layout->arena = ALIGN_DOWN(layout->doorbell - stub_arena_bytes, SLOT_BYTES);
     stub.arena = (char *)must(host_call(SYS_mmap, layout->arena, stub_arena_bytes,
                                         PROT_READ | PROT_WRITE, flags, STUB_FD_ARENA));
     host_close(STUB_FD_DOORBELL);

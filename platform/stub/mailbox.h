@@ -223,6 +223,7 @@ struct doorbell {
     _Alignas(64) _Atomic uint32_t spinner; /* 1 + the worker that polls on a spare core, or 0 */
     _Atomic uint32_t first_worker;         /* serves CPUs whose own worker is absent */
     _Atomic uint32_t paths_epoch;          /* see platform_paths_changed */
+    uint64_t arena_bytes;                  /* read only by the zygote, as it starts */
     _Atomic uint8_t crowded[WORKERS_MAX];  /* yielding there gives the core away for too long */
     _Alignas(64) _Atomic uint32_t workers[WORKERS_MAX]; /* futexes */
 };

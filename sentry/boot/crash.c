@@ -1,13 +1,11 @@
-/* Crash reports. The sentry can open no file, so a frame is an offset into its module, which
+/* Crash reports. The sentry can open no file, so a frame is an offset into its program, which
  * `addr2line -f -e stockade-sentry` turns into a name. */
-#define UNW_LOCAL_ONLY
-#include <dlfcn.h>
 #include <inttypes.h>
-#include <libunwind.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include "abi/syscall_table.h"
 #include "base/log.h"
@@ -35,47 +33,30 @@ static void print_guest_call(void)
               regs->r10);
 }
 
-/* libunwind's own reader first tests each address with host calls that the filter refuses. At worst
- * this one faults, which ends the report early. */
-static int read_word(UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *value,
-                     int writing, UNUSED void *argument)
+static _Unwind_Reason_Code print_frame(struct _Unwind_Context *frame, void *printed)
 {
-    if (writing || address < PAGE_BYTES)
-        return -UNW_EINVAL;
-    *value = *(const unw_word_t *)address;
-    return 0;
+    extern const char program_start[] __asm__("__executable_start");
+    int *depth = printed, is_interrupted = 0;
+    /* A return address is one past its call. */
+    uintptr_t ip = _Unwind_GetIPInfo(frame, &is_interrupted);
+    if (!ip || *depth == FRAMES_MAX)
+        return _URC_END_OF_STACK;
+    log_error("  #%d stockade-sentry %#" PRIxPTR, (*depth)++,
+              ip - !is_interrupted - (uintptr_t)program_start);
+    return _URC_NO_REASON;
 }
 
-static void print_frames(unw_context_t *context, int flags)
-{
-    unw_get_accessors(unw_local_addr_space)->access_mem = read_word;
-    unw_cursor_t cursor;
-    if (unw_init_local2(&cursor, context, flags) < 0)
-        return;
-    for (int depth = 0; depth < FRAMES_MAX; depth++) {
-        unw_word_t ip = 0;
-        Dl_info module;
-        if (unw_get_reg(&cursor, UNW_REG_IP, &ip) < 0 || !dladdr((void *)ip, &module))
-            return;
-        /* A return address is one past its call. */
-        log_error("  #%d %s %#" PRIx64, depth, basename(module.dli_fname),
-                  ip - (uintptr_t)module.dli_fbase - (depth > 0));
-        if (unw_step(&cursor) <= 0)
-            return;
-    }
-}
-
-static _Noreturn void finish_report(unw_context_t *context, int flags)
+static _Noreturn void finish_report(void)
 {
     static atomic_flag reporting = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&reporting)) {
         print_guest_call();
-        print_frames(context, flags);
+        _Unwind_Backtrace(print_frame, &(int){0});
     }
     _exit(EXIT_STOCKADE_FAILED);
 }
 
-static void on_fatal_signal(int signal, siginfo_t *info, void *context)
+static void on_fatal_signal(int signal, siginfo_t *info, UNUSED void *context)
 {
     if (signal == SIGSYS)
         log_error("the sentry crashed: its filter refused the host call %s; please report this bug",
@@ -83,7 +64,7 @@ static void on_fatal_signal(int signal, siginfo_t *info, void *context)
     else
         log_error("the sentry crashed: SIG%s at address %p; please report this bug",
                   sigabbrev_np(signal), info->si_addr);
-    finish_report(context, UNW_INIT_SIGNAL_FRAME);
+    finish_report();
 }
 
 /* Replaces libc's, whose stdio and abort make host calls that the filter refuses. */
@@ -93,9 +74,7 @@ void __assert_fail(const char *assertion, const char *file, unsigned line, const
 {
     log_error("the sentry crashed: `%s` is false in %s (%s:%u); please report this bug", assertion,
               function, basename(file), line);
-    unw_context_t context;
-    unw_getcontext(&context);
-    finish_report(&context, 0);
+    finish_report();
 }
 
 void crash_reports_enable(void)

@@ -125,8 +125,6 @@ const struct host_rule sentry_host_rules[] = {
     DECLINED(mremap, "realloc falls back to copying"),
     DECLINED(set_robust_list, "libc tries it in a new thread"),
     DECLINED(rt_sigaction, "libc tries it before the first thread"),
-    DECLINED(pipe2, "libunwind tries it to check addresses"),
-    DECLINED(mincore, "libunwind tries it to check addresses"),
     SANITIZER_HOST_RULES /* none in a release */
     {0},
 };

@@ -78,6 +78,7 @@ int main(int argc, char **argv)
     facts |= getpid() == 1 ? FACT_PID_NAMESPACE : 0;
 
     control_receive_start(&boot);
+    sched_setaffinity(0, sizeof(boot.config->cpus), &boot.config->cpus);
     log_set_quiet(boot.config->quiet);
     budget_apply();
     facts |= ladder_restrict(facts, boot.stub);

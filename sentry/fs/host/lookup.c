@@ -12,8 +12,10 @@
 
 #define CREDIT_MAX 8192
 #define CREDIT_AT_START 48
-#define CREDIT_PER_MISS 1
-#define CREDIT_PER_HIT 4
+#define CREDIT_PER_MISS 2
+#define CREDIT_PER_HIT 8
+/* A file that was opened this lately is not likely to be the next. */
+#define OPENED_LATELY_NS (10 * HOST_VALID_NS)
 /* For guessing a directory's entries from its size. */
 #define DIRECTORY_BYTES_PER_ENTRY 64
 /* A listing without attributes costs about as much as these walks, and one for so many names. */
@@ -103,6 +105,7 @@ static size_t choose_files(struct host_inode *dir, size_t most, struct buffer *c
 {
     struct host_listing *listing = dir->listing;
     size_t count = 0;
+    int64_t now = cache_now_ns();
     while (count < most && listing->next_to_open < listing->count) {
         const struct gofer_record *entry = host_listing_at(listing, listing->next_to_open++);
         if (entry->type != LINUX_S_IFREG)
@@ -110,8 +113,8 @@ static size_t choose_files(struct host_inode *dir, size_t most, struct buffer *c
         const char *text = gofer_record_text(entry);
         const struct host_name *name = host_name_find(dir, text);
         const struct host_inode *known = name ? name->inode : NULL;
-        if (known && (known->reader || known->bytes ||
-                      known->opened_ns >= listing->valid_until_ns - HOST_VALID_NS))
+        if (known && (known->reader || (known->bytes && known->bytes->valid_until_ns > now) ||
+                      (known->opened_ns && now - known->opened_ns < OPENED_LATELY_NS)))
             continue;
         buffer_append(chosen, text, strlen(text) + 1);
         count++;
@@ -307,11 +310,15 @@ static int take_in_walk(struct host_inode *dir, char *path, int result, struct g
     return err < 0 ? err : result;
 }
 
+static bool open_may_follow(const struct host_inode *dir)
+{
+    return walks_to_open && !hostfs_of(dir)->writable && !host_is_slow(dir);
+}
+
 static int walk(struct host_inode *dir, struct lookup *lookup)
 {
     UNZEROED char path[LINUX_PATH_MAX];
-    bool guesses =
-        !lookup->will_open && walks_to_open && !hostfs_of(dir)->writable && !host_is_slow(dir);
+    bool guesses = !lookup->will_open && open_may_follow(dir);
     bool opens = join_components(lookup, path) && (lookup->will_open || guesses);
     char *slow_step = find_slow_step(dir, path);
     if (slow_step && slow_step != path) {
@@ -398,7 +405,7 @@ static int look_further(struct host_inode *dir, struct lookup *lookup)
         !dir->holds_slow_mount)
         renew_used_names(dir);
     else if (!*lookup->rest)
-        look_ahead(dir, lookup->will_open);
+        look_ahead(dir, lookup->will_open || open_may_follow(dir));
     list_if_searched(dir);
     int result = look_in_cache(dir, lookup);
     return result == -EAGAIN ? walk(dir, lookup) : result;
