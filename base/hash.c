@@ -1,4 +1,4 @@
-/* Chained hash tables that grow fourfold at a load of one, as moving a node is a cache miss. */
+/* Chained hash tables that grow fourfold at a load of a half, as each node met is a cache miss. */
 #include "base/hash.h"
 
 #include <string.h>
@@ -7,6 +7,8 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+
+#define PREFETCH_BUCKETS 32
 
 static uint64_t seed;
 
@@ -41,9 +43,12 @@ static void grow(struct hash_table *table)
         .buckets = mem_array(size, sizeof(void *)), .mask = size - 1, .count = table->count};
     if (!bigger.buckets)
         return;
-    for (struct hash_node *node = hash_next(table, NULL), *next; node; node = next) {
-        next = hash_next(table, node);
-        link_node(&bigger, node);
+    for (size_t i = 0; i <= table->mask; i++) {
+        __builtin_prefetch(*bucket_of(table, i + PREFETCH_BUCKETS), 1);
+        for (struct hash_node *node = *bucket_of(table, i), *next; node; node = next) {
+            next = node->next;
+            link_node(&bigger, node);
+        }
     }
     mem_free(table->buckets);
     *table = bigger;
@@ -51,7 +56,7 @@ static void grow(struct hash_table *table)
 
 void hash_insert(struct hash_table *table, struct hash_node *node, uint64_t hash)
 {
-    if (table->count > MAX(table->mask, 3))
+    if (table->count > MAX(table->mask / 2, 3))
         grow(table);
     node->hash = hash;
     link_node(table, node);
