@@ -13,8 +13,9 @@ endif()
 
 if(STOCKADE_COVERAGE)
     # With relocation the counters live in a shared file, so they survive confinement and SIGKILL.
-    add_compile_options(-O1 -g0 -fprofile-instr-generate -fcoverage-mapping -fprofile-update=atomic
-                        "SHELL:-mllvm -runtime-counter-relocation")
+    set(COUNTING_OPTIONS -fprofile-instr-generate -fcoverage-mapping -fprofile-update=atomic
+                         -mllvm -runtime-counter-relocation)
+    add_compile_options(-O1 -g0 ${COUNTING_OPTIONS})
     add_link_options(-fprofile-instr-generate)
     # Our processes have no environment in which to name that file.
     file(CONFIGURE OUTPUT profile_name.c

@@ -25,6 +25,7 @@ target_link_libraries(unit-sites PRIVATE Zydis)
 target_link_libraries(unit-review_inputs PRIVATE crypto)
 add_dependencies(unit-egress_protocol stockade-egress)
 
+add_subdirectory(coverage)
 add_subdirectory(fuzz)
 
 # One entry for each file. Those named test_slow_*.py run only under `ctest -C slow`.

@@ -1,7 +1,8 @@
 """Many sandboxes, and long mixed work in one, leave nothing behind and grow nothing.
 
 ENDURANCE_RUNS (10,000), ENDURANCE_AT_ONCE (200), ENDURANCE_SECONDS (1,200) and ENDURANCE_CPUS (1)
-set the sizes. ENDURANCE_STRESSORS names others of stress-ng's.
+set the sizes. ENDURANCE_STRESSORS names others of stress-ng's, which
+`scripts/install-packages slow` installs.
 """
 
 import contextlib
@@ -152,6 +153,7 @@ class Endurance(NamedTest):
         result = self.cli("exec", "--timeout", PATIENCE, "box", *command, timeout=2 * PATIENCE)
         with self.subTest(stressors=names, directory=directory):
             self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+            self.assertNotRegex(result.stdout + result.stderr, "(?i)skip")
         self.eventually(self.titles, self.idle_titles)
 
     @needs("stress-ng")
@@ -192,6 +194,7 @@ class Endurance(NamedTest):
     def assert_levels_off(self, samples):
         """Caches fill and empty, so it compares the least of the second and of the last quarter."""
         quarter = max(len(samples) // 4, 1)
+        print(f"{len(samples)} rounds", file=sys.stderr)
         for name in samples[0]:
             early, late = (
                 [min(column) for column in zip(*(sample[name] for sample in part), strict=True)]
