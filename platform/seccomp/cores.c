@@ -11,6 +11,8 @@
 
 #define BACKOFF_MIN_TICKS (2000 * CPU_TICKS_PER_US)
 #define BACKOFF_MAX_TICKS (256 * BACKOFF_MIN_TICKS)
+/* With fewer quick handoffs between two slow ones, the yields are to blame, not preemption. */
+#define QUICK_HANDOFFS_MIN 8
 /* How long two guests share a core before one is moved, and how long between tries. */
 #define SHARING_TICKS (100 * CPU_TICKS_PER_US)
 /* On average over so many calls, a chatty thread runs for less than this between two. */
@@ -26,6 +28,7 @@
 struct core cores[WORKERS_MAX];
 static atomic_uint busy_threads, chatty_threads;
 static const struct core *last_chatty_core;
+static struct mark scarcity;
 static uint32_t carried_bytes; /* by about the last BULKY_CALLS calls */
 static atomic_bool calls_are_bulky;
 
@@ -35,26 +38,44 @@ bool cpu_allowed(unsigned cpu)
            platform.info.cpus[cpu / 64] >> cpu % 64 & 1;
 }
 
+static bool mark_holds(const struct mark *mark)
+{
+    uint64_t until = mark->until;
+    return until && cpu_ticks() < until;
+}
+
+static void mark_set(struct mark *mark)
+{
+    uint64_t now = cpu_ticks();
+    bool again = now < mark->until + 4 * BACKOFF_MIN_TICKS;
+    if (now >= mark->until)
+        mark->length = again ? MIN(4 * mark->length, BACKOFF_MAX_TICKS) : BACKOFF_MIN_TICKS;
+    mark->until = now + mark->length;
+}
+
+bool cores_are_scarce(void)
+{
+    return mark_holds(&scarcity);
+}
+
+void cores_mark_scarce(void)
+{
+    mark_set(&scarcity);
+}
+
+static bool core_is_taken(const struct core *core)
+{
+    return cores_are_scarce() || core_is_crowded(core);
+}
+
 bool core_is_crowded(const struct core *core)
 {
-    uint64_t until = core->crowded_until;
-    return until && cpu_ticks() < until;
+    return mark_holds(&core->crowded);
 }
 
 bool cores_crowded(const struct platform_thread *thread)
 {
     return core_is_crowded(core_of(thread));
-}
-
-void core_mark_crowded(struct core *core)
-{
-    uint64_t now = cpu_ticks();
-    if (now < core->crowded_until)
-        return;
-    bool again = now < core->crowded_until + 4 * BACKOFF_MIN_TICKS;
-    core->backoff = again ? MIN(4 * core->backoff, BACKOFF_MAX_TICKS) : BACKOFF_MIN_TICKS;
-    core->crowded_until = now + core->backoff;
-    platform.doorbell->crowded[core_index(core)] = true;
 }
 
 bool cores_suffice(void)
@@ -64,13 +85,13 @@ bool cores_suffice(void)
 
 bool core_is_spare(const struct core *core)
 {
-    return core->busy_threads == 0 && cores_suffice() && !core_is_crowded(core) && !calls_are_bulky;
+    return core->busy_threads == 0 && cores_suffice() && !core_is_taken(core) && !calls_are_bulky;
 }
 
 struct core *core_next_without_guests(const struct core *home, const struct core *after)
 {
     for (unsigned i = core_index(after); (i = (i + 1) % WORKERS_MAX) != core_index(home);) {
-        if (cpu_allowed(i) && !cores[i].busy_threads && !core_is_crowded(&cores[i]))
+        if (cpu_allowed(i) && !cores[i].busy_threads && !core_is_taken(&cores[i]))
             return &cores[i];
     }
     return NULL;
@@ -104,9 +125,23 @@ void cores_note_carried(uint32_t bytes)
         calls_are_bulky = is_bulky;
 }
 
-bool cores_paired(const struct platform_thread *thread)
+void cores_note_handoff(const struct platform_thread *thread, bool was_slow)
 {
-    return thread->is_chatty && core_of(thread)->chatty_threads;
+    struct core *home = core_of(thread);
+    if (core_is_crowded(home))
+        return;
+    /* Two that share a core by design wait for each other. */
+    if (was_slow && !(thread->is_chatty && home->chatty_threads)) {
+        cores_mark_scarce();
+        if (home->quick_handoffs < QUICK_HANDOFFS_MIN)
+            mark_set(&home->crowded);
+        home->quick_handoffs = 0;
+    } else if (home->quick_handoffs < QUICK_HANDOFFS_MIN) {
+        home->quick_handoffs++;
+    }
+    _Atomic uint8_t *shown = &platform.doorbell->crowded[core_index(home)];
+    if (*shown != core_is_crowded(home))
+        *shown = !*shown;
 }
 
 static void move(struct platform_thread *thread, const struct core *core)
@@ -127,7 +162,7 @@ static bool pair_up(struct platform_thread *thread, uint64_t now)
     if (home->busy_threads)
         return home->busy_threads == 1 && home->chatty_threads;
     if (!other || !other->chatty_threads || now - other->last_call > SILENCE_TICKS ||
-        core_is_crowded(home))
+        core_is_taken(home))
         return false;
     move(thread, other);
     last_chatty_core = other;

@@ -5,11 +5,17 @@
 
 #include "platform/internal.h"
 
+/* Holds for a time, which grows while its cause keeps coming back. */
+struct mark {
+    _Atomic uint64_t until, length;
+};
+
 struct core {
     atomic_uint busy_threads; /* those that last reported from it */
     unsigned chatty_threads;  /* of those */
     uint64_t last_call;
-    _Atomic uint64_t crowded_until, backoff;
+    struct mark crowded;
+    unsigned quick_handoffs;    /* by yielding, since the last slow one */
     _Atomic uint64_t vacant_at; /* when its worker last found that nothing else wants it */
     uint64_t shared_since;      /* 0 while one guest at most runs on it */
     unsigned failed_moves;
@@ -27,9 +33,12 @@ static inline struct core *core_of(const struct platform_thread *thread)
 }
 
 bool cpu_allowed(unsigned cpu);
-/* Whether yielding there gives the core away for too long. A mark lasts for a growing time. */
+/* Whether other work wants the cores, so that waiting takes time from that work and from ours. The
+ * host would have used an idle one, so a delay on any core speaks for all. */
+bool cores_are_scarce(void);
+void cores_mark_scarce(void);
+/* Whether, beyond that, each yield there gives it away for a time slice. */
 bool core_is_crowded(const struct core *core);
-void core_mark_crowded(struct core *core);
 /* Whether its worker may spin. */
 bool core_is_spare(const struct core *core);
 /* Whether guests leave some core free. */
@@ -41,8 +50,8 @@ struct core *core_next_without_guests(const struct core *home, const struct core
 void cores_count(const struct platform_thread *thread, int change);
 /* It has reported, after running its own code for `ran_ticks`. */
 void cores_note_call(struct platform_thread *thread, uint32_t ran_ticks, uint64_t now);
-/* Whether it is slow to report because it takes turns with another guest by design. */
-bool cores_paired(const struct platform_thread *thread);
+/* Its handoff has, or has not, waited out a time slice that was not the sentry's own. */
+void cores_note_handoff(const struct platform_thread *thread, bool was_slow);
 /* It is about to run guest code, and may be told to move. Returns a core whose worker should wake
  * and see whether it is vacant, or NULL. */
 struct core *cores_place(struct platform_thread *thread, uint64_t now);

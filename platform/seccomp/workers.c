@@ -4,8 +4,8 @@
  * Waking a sleeping core costs far more than a system call, so no handoff depends on it:
  * 1. While a core is spare and calls come often, its worker spins, and so does the calling stub.
  * 2. Otherwise the stub and its own core's worker pass the core back and forth by yielding.
- * 3. Where other work wants that core, a yield loses a whole time slice. One slow handoff marks the
- *    core crowded, and both sides sleep on futexes until a backoff has passed.
+ * 3. Where other work wants the cores, nobody waits for long. On some hosts a yield then loses a
+ *    whole time slice; there both sides sleep on futexes until a backoff has passed.
  * All waiting ends in a futex sleep, so an idle sandbox uses no CPU. cores.c says which core is
  * spare. The kernel lock guards this file's state. */
 #include <linux/futex.h>
@@ -137,13 +137,9 @@ static void collect_thread(struct platform_thread *thread, uint64_t now)
         worker_start(worker_of(thread));
     if (was_running)
         cores_note_call(thread, READ_ONCE(mailbox->ran_ticks), now);
-    struct core *home = core_of(thread);
     bool slow = READ_ONCE(mailbox->was_starved) ||
                 (int64_t)(now - READ_ONCE(mailbox->stamp)) > (int64_t)STARVED_TICKS;
-    if (slow && now - long_work_ended > STARVED_TICKS && !cores_paired(thread))
-        core_mark_crowded(home);
-    else if (platform.doorbell->crowded[core_index(home)] && !core_is_crowded(home))
-        platform.doorbell->crowded[core_index(home)] = false;
+    cores_note_handoff(thread, slow && now - long_work_ended > STARVED_TICKS);
 }
 
 static void collect(uint64_t now)
@@ -169,7 +165,7 @@ static void dismiss_blocked(void)
 
 static uint64_t patience(uint64_t ticks)
 {
-    return platform.saves_cpu ? SAVING_IDLE_TICKS : ticks;
+    return platform.saves_cpu || cores_are_scarce() ? SAVING_IDLE_TICKS : ticks;
 }
 
 static void recruit_spinner(const struct core *home)
@@ -222,17 +218,17 @@ static void resign_spinner(const struct worker *self)
         platform.doorbell->spinner = 0;
 }
 
-static void spin_slice(const struct worker *self)
+static void spin_slice(void)
 {
-    uint64_t start = cpu_ticks(), now;
-    while ((now = cpu_ticks()) - start < SPIN_SLICE_TICKS) {
+    uint64_t start = cpu_ticks();
+    while (cpu_ticks() - start < SPIN_SLICE_TICKS) {
         if (bell_rung())
             return;
         cpu_relax();
     }
     host_call(SYS_sched_yield);
-    if (cpu_ticks() - now > STARVED_TICKS)
-        core_mark_crowded(core_for(self));
+    if (cpu_ticks() - start > STARVED_TICKS)
+        cores_mark_scarce();
 }
 
 static void sleep_until_woken(const struct worker *self)
@@ -252,7 +248,7 @@ static void await_bell(const struct worker *self)
     for (unsigned quick_yields = 0; !bell_rung();) {
         uint64_t idle_ticks = cpu_ticks() - since;
         if (idle_ticks < patience(SPIN_IDLE_TICKS) && core_is_spare(core) && claim_spinner(self)) {
-            spin_slice(self);
+            spin_slice();
             continue;
         }
         resign_spinner(self);
