@@ -143,6 +143,11 @@ static void lend_directory(struct task *task, const struct status_call *call, co
     lend(task, LOAN_DIRECTORY, epoch, MIN(valid_until_ns, packer.sink.valid_until_ns));
 }
 
+bool loan_is_scanning(const struct task *task)
+{
+    return task->loan.scan_hits >= SCAN_CALLS;
+}
+
 void loan_offer_directory(struct task *task, const struct status_call *call, const char *path)
 {
     struct task_loan *loan = &task->loan;
@@ -157,7 +162,7 @@ void loan_offer_directory(struct task *task, const struct status_call *call, con
     loan->scan_event = loan->events;
     /* Where a loan cannot be had or does not help, it is tried ever more seldom. */
     bool is_due = loan->scan_streak >= SCAN_CALLS && !(loan->scan_streak & (loan->scan_streak + 1));
-    if (!is_due && loan->scan_hits < SCAN_CALLS)
+    if (!is_due && !loan_is_scanning(task))
         return;
     char prefix[LENT_PREFIX_MAX];
     *(char *)mempcpy(prefix, path, length) = '\0';

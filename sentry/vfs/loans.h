@@ -27,6 +27,8 @@ struct task_loan {
 void loan_offer_file(struct task *task, struct file *file, int fd);
 /* Call when `call` has just found a regular file at `path`, and stored its result. Blocks. */
 void loan_offer_directory(struct task *task, const struct status_call *call, const char *path);
+/* Whether the last directory that was lent to the task was of use. */
+bool loan_is_scanning(const struct task *task);
 /* Ends the loan of a task that may be running, and brings its descriptor up to date. */
 void loan_recall(struct task *task);
 /* Call at each of the task's events, before anything else. Blocks. */

@@ -356,7 +356,9 @@ static void look_ahead(struct host_inode *dir, bool will_open)
         return;
     }
     earn(&attr_credit, CREDIT_PER_MISS);
-    if (++dir->misses >= 2 && can_afford_attrs(dir))
+    const struct task *task = task_current();
+    bool is_scanning = task && loan_is_scanning(task);
+    if ((++dir->misses >= 2 || is_scanning) && can_afford_attrs(dir))
         IGNORE(list_afresh(dir, true));
 }
 
