@@ -260,6 +260,25 @@ class HostTree:
         time.sleep(STALENESS)
         self.assertEqual(self.resume(guest), "far\n")
 
+    def test_a_search_for_missing_names_follows_the_host_and_the_guest(self):
+        self.write("open/there", "")
+        self.write("unlisted/there", "").parent.chmod(0o311)
+        guest = self.converse("""
+            import os
+            def search(directory, *names):
+                assert not any(os.path.exists(f"{directory}/{i}") for i in range(100))
+                return [os.path.exists(f"{directory}/{name}") for name in names]
+            search("open")
+            open("open/own", "w").close()
+            found = search("open", "there", "own", "late"), search("unlisted", "there")
+            print("ready")
+            input()
+            print(*found, search("open", "late"))
+        """)
+        self.write("open/late", "")
+        time.sleep(STALENESS)
+        self.assertEqual(self.resume(guest), "[True, True, False] [True] [True]\n")
+
     def test_a_scan_needs_few_descriptors(self):
         for index in range(600):
             self.write(f"dir{index % 3}/file{index}", f"needle {index}\n")
