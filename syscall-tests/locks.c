@@ -1,6 +1,8 @@
 /* flock, POSIX and OFD locks, and leases. */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -103,6 +105,53 @@ TEST(ranges_split_and_merge)
     assert_held(probe, F_WRLCK, 115, 0);
     assert_int_equal(blocker(probe, 0).l_pid, getpid());
     close_both(fd, probe);
+}
+
+enum {
+    OWNERS = 4,
+    BYTES = 96,
+};
+
+/* What each owner holds of each byte. */
+static short model[OWNERS][BYTES];
+
+static bool model_conflicts(int owner, short type, int start, int length)
+{
+    for (int other = 0; other < OWNERS && type != F_UNLCK; other++) {
+        for (int at = start; at < start + length && other != owner; at++) {
+            if (model[other][at] == F_WRLCK || (model[other][at] == F_RDLCK && type == F_WRLCK))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void model_set(int owner, short type, int start, int length)
+{
+    for (int at = start; at < start + length; at++)
+        model[owner][at] = type;
+}
+
+TEST(random_ranges_of_several_owners_conflict_byte_by_byte)
+{
+    static const short types[] = {F_RDLCK, F_WRLCK, F_UNLCK, F_UNLCK};
+    int fds[OWNERS];
+    for (int owner = 0; owner < OWNERS; owner++) {
+        fds[owner] = open_file(O_RDWR);
+        model_set(owner, F_UNLCK, 0, BYTES);
+    }
+    unsigned seed = 1;
+    for (int step = 0; step < 3000; step++) {
+        int owner = rand_r(&seed) % OWNERS, length = 1 + rand_r(&seed) % (step % 9 ? 4 : 40);
+        int start = rand_r(&seed) % (BYTES - length + 1);
+        short type = types[rand_r(&seed) % 4];
+        bool conflicts = model_conflicts(owner, type, start, length);
+        assert_int_equal(lock(fds[owner], F_OFD_SETLK, type, start, length), -conflicts);
+        if (!conflicts)
+            model_set(owner, type, start, length);
+    }
+    for (int owner = 0; owner < OWNERS; owner++)
+        assert_ok(close(fds[owner]));
 }
 
 TEST(ranges_count_from_the_position_or_the_end)
@@ -244,6 +293,7 @@ int main(void)
         SCRATCH_TEST(flock_is_shared_or_exclusive_between_open_files),
         SCRATCH_TEST(flock_lasts_until_the_last_descriptor_is_closed),
         SCRATCH_TEST(ranges_split_and_merge),
+        SCRATCH_TEST(random_ranges_of_several_owners_conflict_byte_by_byte),
         SCRATCH_TEST(ranges_count_from_the_position_or_the_end),
         SCRATCH_TEST(bad_requests_are_refused),
         SCRATCH_TEST(closing_any_descriptor_drops_posix_locks_but_not_ofd_locks),

@@ -28,6 +28,7 @@ static void lower_to(struct inode_locks *table, struct lock *lease, int type)
         lock_table_apply(table, &request);
     } else {
         lease->type = lease->wanted_type = type;
+        lock_set_update(&table->held[FAMILY_LEASE], lease);
         waitq_wake_all(&table->changes, WAIT_ALL_EVENTS);
     }
 }
@@ -35,10 +36,11 @@ static void lower_to(struct inode_locks *table, struct lock *lease, int type)
 static bool others_forbid(const struct inode_locks *table, const struct file *file, int type)
 {
     const struct inode *inode = file->inode;
-    list_for_each (lease, &table->held[FAMILY_LEASE], struct lock, link) {
-        if (lease->wanted_type == LINUX_F_UNLCK || (is_breaking(lease) && type == LINUX_F_WRLCK))
-            return true;
-    }
+    /* One stands for all: a write lease is alone, and read leases are broken together. */
+    const struct lock *lease = lock_set_first(&table->held[FAMILY_LEASE]);
+    if (lease &&
+        (lease->wanted_type == LINUX_F_UNLCK || (is_breaking(lease) && type == LINUX_F_WRLCK)))
+        return true;
     if (type == LINUX_F_RDLCK)
         return inode->writers > 0;
     bool writes = file_writable(file);
@@ -76,7 +78,12 @@ int lease_get(struct file *file)
 static int64_t press_holders(struct inode_locks *table, int allowed)
 {
     int64_t next_ns = 0;
-    list_for_each_safe (lease, &table->held[FAMILY_LEASE], struct lock, link) {
+    struct lock reader = lock_on_file(NULL, FAMILY_LEASE, LINUX_F_RDLCK, 0);
+    if (allowed == LINUX_F_RDLCK && !lock_table_conflict(table, &reader))
+        return 0;
+    for (struct lock *next = lock_set_first(&table->held[FAMILY_LEASE]); next;) {
+        struct lock *lease = next;
+        next = lock_set_next(lease);
         if (lease->type == allowed)
             continue;
         if (lease->wanted_type != allowed && lease->wanted_type != LINUX_F_UNLCK) {

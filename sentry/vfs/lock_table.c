@@ -16,8 +16,6 @@ struct inode_locks *lock_table_get(struct inode *inode)
         if (!table)
             return NULL;
         table->inode = inode;
-        for (int family = 0; family < FAMILY_COUNT; family++)
-            list_init(&table->held[family]);
         waitq_init(&table->changes);
         list_append(&tables, &table->link);
     }
@@ -47,45 +45,25 @@ struct lock lock_on_file(struct file *file, enum lock_family family, int type, i
                          .wanted_type = type};
 }
 
-static bool overlap(const struct lock *a, const struct lock *b)
-{
-    return a->start <= b->end && b->start <= a->end;
-}
-
 const struct lock *lock_table_conflict(const struct inode_locks *table, const struct lock *request)
 {
-    if (request->type == LINUX_F_UNLCK)
-        return NULL;
-    list_for_each (lock, &table->held[request->family], struct lock, link) {
-        if (lock->owner != request->owner && overlap(lock, request) &&
-            (lock->type == LINUX_F_WRLCK || request->type == LINUX_F_WRLCK))
-            return lock;
-    }
-    return NULL;
+    return lock_set_conflict(&table->held[request->family], request);
 }
 
 struct lock *lock_table_find_own(const struct inode_locks *table, const struct lock *request)
 {
-    list_for_each (lock, &table->held[request->family], struct lock, link) {
-        if (lock->owner == request->owner)
-            return lock;
-    }
-    return NULL;
+    return lock_set_owned_from(&table->held[request->family], request->owner, request->start);
 }
 
 static void insert(struct inode_locks *table, struct lock *lock)
 {
-    struct list *head = &table->held[lock->family];
-    struct list *before = head->prev;
-    while (before != head && container_of(before, struct lock, link)->start > lock->start)
-        before = before->prev;
-    list_prepend(before, &lock->link);
+    lock_set_add(&table->held[lock->family], lock);
     table->count++;
 }
 
 static void take_out(struct inode_locks *table, struct lock *lock)
 {
-    list_remove(&lock->link);
+    lock_set_remove(&table->held[lock->family], lock);
     table->count--;
 }
 
@@ -102,27 +80,23 @@ static int tell_host(const struct inode_locks *table, enum lock_family family, i
 /* Gives back to the host those parts of the range that no guest holds any longer. */
 static void release_on_host(const struct inode_locks *table, const struct lock *range)
 {
-    int64_t free_from = range->start;
-    list_for_each (lock, &table->held[range->family], struct lock, link) {
-        if (!overlap(lock, range))
-            continue;
-        if (lock->start > free_from)
-            tell_host(table, range->family, LINUX_F_UNLCK, free_from, lock->start - 1);
-        if (lock->end >= range->end)
+    struct lock rest = {
+        .family = range->family, .type = LINUX_F_WRLCK, .start = range->start, .end = range->end};
+    for (const struct lock *lock; (lock = lock_table_conflict(table, &rest));) {
+        if (lock->start > rest.start)
+            tell_host(table, rest.family, LINUX_F_UNLCK, rest.start, lock->start - 1);
+        if (lock->end >= rest.end)
             return;
-        free_from = MAX(free_from, lock->end + 1);
+        rest.start = lock->end + 1;
     }
-    tell_host(table, range->family, LINUX_F_UNLCK, free_from, range->end);
+    tell_host(table, rest.family, LINUX_F_UNLCK, rest.start, rest.end);
 }
 
 static bool splits_a_lock(const struct inode_locks *table, const struct lock *request)
 {
-    list_for_each (lock, &table->held[request->family], struct lock, link) {
-        if (lock->owner == request->owner && lock->type != request->type &&
-            lock->start < request->start && lock->end > request->end)
-            return true;
-    }
-    return false;
+    const struct lock *lock = lock_table_find_own(table, request);
+    return lock && lock->type != request->type && lock->start < request->start &&
+           lock->end > request->end;
 }
 
 /* Takes the range out of its owner's locks, and widens it over those of its own type that it
@@ -132,10 +106,14 @@ static bool carve(struct inode_locks *table, struct lock *range, struct lock **s
 {
     bool changed = false;
     struct lock *far_part = NULL;
-    list_for_each_safe (lock, &table->held[range->family], struct lock, link) {
-        bool merges = lock->type == range->type && lock->start - 1 <= range->end &&
-                      range->start - 1 <= lock->end;
-        if (lock->owner != range->owner || !(merges || overlap(lock, range)))
+    struct lock_set *set = &table->held[range->family];
+    struct lock *next = lock_set_owned_from(set, range->owner, range->start - 1);
+    while (next && next->start - 1 <= range->end) {
+        struct lock *lock = next;
+        next =
+            lock->end == LOCK_TO_END ? NULL : lock_set_owned_from(set, lock->owner, lock->end + 1);
+        bool merges = lock->type == range->type;
+        if (!merges && (lock->end < range->start || lock->start > range->end))
             continue;
         changed = true;
         if (merges) {
@@ -148,6 +126,7 @@ static bool carve(struct inode_locks *table, struct lock *range, struct lock **s
                 *far_part = *lock;
             }
             lock->end = range->start - 1;
+            lock_set_update(set, lock);
             continue;
         }
         take_out(table, lock);
@@ -182,7 +161,7 @@ int lock_table_apply(struct inode_locks *table, const struct lock *request)
     if (added) {
         *added = range;
         insert(table, TAKE(added));
-    } else if (changed) {
+    } else if (changed && table->target) {
         release_on_host(table, request);
     }
     if (changed)
@@ -217,7 +196,8 @@ void locks_show(struct buffer *out)
     size_t number = 0;
     list_for_each (table, &tables, struct inode_locks, link) {
         for (int family = 0; family < FAMILY_COUNT; family++) {
-            list_for_each (lock, &table->held[family], struct lock, link)
+            for (const struct lock *lock = lock_set_first(&table->held[family]); lock;
+                 lock = lock_set_next(lock))
                 show(table->inode, lock, ++number, out);
         }
     }

@@ -1,46 +1,23 @@
 /* The locks and leases of one inode.
  *
- * 1. Each list is ordered by start. One owner's locks in a list never overlap, and those of one
- *    type never touch.
+ * 1. One owner's locks of one type in a set never touch.
  * 2. Every lock goes when the file that it was taken through does, at the latest, so a table never
  *    outlives its inode. A table exists only while it has locks or users.
  * 3. If it has a `target`, the host holds the union of its range locks and of its flock locks. */
 #pragma once
 
+#include "sentry/vfs/lock_set.h"
 #include "sentry/vfs/locks.h"
 
 /* The most locks on one inode. */
 #define LOCKS_PER_INODE_MAX 65536
-#define LOCK_TO_END INT64_MAX
-
-/* Locks of different families never conflict. */
-enum lock_family {
-    FAMILY_RANGE, /* POSIX and OFD locks */
-    FAMILY_FLOCK,
-    FAMILY_LEASE,
-    FAMILY_COUNT,
-};
-
-struct lock {
-    struct list link;
-    enum lock_family family;
-    int type;           /* F_RDLCK or F_WRLCK; in a request also F_UNLCK */
-    const void *owner;  /* a descriptor table for a POSIX lock, else `file` */
-    struct file *file;  /* borrowed */
-    int32_t pid;        /* -1 for an OFD lock */
-    int64_t start, end; /* both inclusive */
-
-    /* A lease that is being broken must come down to `wanted_type` by the deadline. */
-    int wanted_type;
-    int64_t break_deadline_ns;
-};
 
 struct inode_locks {
     struct list link;
     struct inode *inode;
     unsigned users;
     size_t count;
-    struct list held[FAMILY_COUNT];
+    struct lock_set held[FAMILY_COUNT];
     struct waitq changes;
     struct host_fd *target;
 };

@@ -212,21 +212,12 @@ void locks_descriptor_closed(struct file *file, struct fdtable *owner)
     unlock_all(table, FAMILY_RANGE, owner);
 }
 
-static const struct lock *taken_through(const struct list *held, const struct file *file)
-{
-    list_for_each (lock, held, struct lock, link) {
-        if (lock->file == file)
-            return lock;
-    }
-    return NULL;
-}
-
 /* This also finds a POSIX lock that was granted after another thread had closed the descriptor. */
 void locks_file_released(struct file *file)
 {
     AUTO(lock_table) struct inode_locks *table = lock_table_get(file->inode);
     for (int family = 0; family < FAMILY_COUNT; family++) {
-        for (const struct lock *lock; (lock = taken_through(&table->held[family], file));)
+        for (const struct lock *lock; (lock = lock_set_taken_through(&table->held[family], file));)
             unlock_all(table, lock->family, lock->owner);
     }
 }
