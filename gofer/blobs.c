@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "gofer/volumes.h"
 
 #define BLOB_MODE (S_IRUSR | S_IWUSR)
@@ -35,27 +36,35 @@ static bool is_lent(const struct host_volume *volume, uint64_t id)
     return fd != -ENOENT && (fd < 0 || host_call(SYS_flock, fd, LOCK_EX | LOCK_NB) < 0);
 }
 
-static void prune_lent(struct host_volume *volume)
+/* Keeps each id once. `seen` is a hash table of places in `lent`, counted from 1. */
+static int prune_lent(struct host_volume *volume)
 {
-    size_t kept = 0;
+    size_t slots = 2 * volume->lent_count + 1;
+    AUTO(mem) uint32_t *seen = mem_zalloc(slots * sizeof(*seen));
+    if (!seen)
+        return -ENOMEM;
+    uint32_t kept = 0;
     for (size_t i = 0; i < volume->lent_count; i++) {
         uint64_t id = volume->lent[i];
-        if (!is_lent(volume, id))
-            continue;
-        size_t same = 0;
-        while (same < kept && volume->lent[same] != id)
-            same++;
-        if (same == kept)
+        size_t slot = hash_u64(id) % slots;
+        while (seen[slot] && volume->lent[seen[slot] - 1] != id)
+            slot = (slot + 1) % slots;
+        if (!seen[slot] && is_lent(volume, id)) {
             volume->lent[kept++] = id;
+            seen[slot] = kept;
+        }
     }
     volume->lent_count = kept;
+    return 0;
 }
 
 static int make_room_to_lend(struct host_volume *volume)
 {
     if (volume->lent_count < volume->lent_capacity)
         return 0;
-    prune_lent(volume);
+    int err = prune_lent(volume);
+    if (err < 0)
+        return err;
     size_t capacity = MAX(2 * volume->lent_count, LENT_CAPACITY_MIN);
     uint64_t *lent =
         capacity > GOFER_LENT_MAX ? NULL : mem_realloc(volume->lent, capacity * sizeof(*lent));
@@ -203,10 +212,10 @@ static int prepare_hand_over(const struct host_volume *volume, const struct gene
 int blobs_hand_over(struct host_volume *volume, const struct generation *next)
 {
     const struct generation *old = volume->chain.items;
-    prune_lent(volume);
-    if (volume->lent_count == 0)
-        return 0;
-    int err = prepare_hand_over(volume, next);
+    int err = prune_lent(volume);
+    if (err < 0 || volume->lent_count == 0)
+        return err;
+    err = prepare_hand_over(volume, next);
     size_t done = 0;
     for (; err == 0 && done < volume->lent_count; done += err == 0)
         err = rename_path(draft_path(old, 's', volume->lent[done]),
