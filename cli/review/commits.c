@@ -125,7 +125,9 @@ void commits_find(struct review *review, const struct strings *paths)
     if (!source->git_common.node || !paths_cover(paths, ".git"))
         return;
     find_settings(review);
-    refs_open(source, &table);
+    review->commits_withheld = refs_open(source, &table);
+    if (review->commits_withheld)
+        return;
     struct strings names = refs_touched(&table);
     const char *problem = names.count > REFS_MAX ? "there are more than 100,000 refs" : NULL;
     for (size_t i = 0; i < names.count && !problem; i++)
@@ -179,9 +181,8 @@ static void refuse_if_nested(const char *name)
         other = ref_on_host(&table, above) ? above : NULL;
     }
     const char *below = text_format("%s/", name);
-    for (size_t i = 0; !other && i < table.host_packed.count; i++)
-        other = text_after(table.host_packed.items[i], below) ? below : NULL;
-    if (!other && directory_paths(path_join(table.source->git_common.path, name)).count)
+    if (!other && (host_packs_ref_below(&table, below) ||
+                   directory_paths(path_join(table.source->git_common.path, name)).count))
         other = below;
     if (other)
         FAIL("cannot make %s beside the host's %s; rename one of them", name, other);

@@ -82,6 +82,8 @@ const char *index_prepare(struct objects *objects, const git_oid *old, const git
     const struct review_source *source = objects->source;
     struct stat status = {0};
     AUTO(fd) int fd = host_open_file(source->git_own.fd, "index", &status);
+    if (fd >= 0 && (uint64_t)status.st_size > INDEX_BYTES_MAX)
+        return "the host's index is larger than 1 GiB";
     int err = fd == -ENOENT ? 0 : scratch_put(source, "index", fd, status.st_size);
     if (err < 0)
         return text_format("cannot copy the index: %s", error_text(err));

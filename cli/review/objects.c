@@ -66,19 +66,30 @@ static bool is_object_file(const char *directory, const struct guest_node *file)
            strlen(file->name) == GIT_OID_HEXSZ - 2;
 }
 
-static int copy_to_scratch(const struct review_source *source)
+static bool fit_in_scratch(const struct guest_node *top)
+{
+    uint64_t room = GIT_SCRATCH_BYTES_MAX;
+    for (size_t i = 0; top && i < top->child_count; i++) {
+        const struct guest_node *directory = &top->children[i];
+        for (size_t j = 0; j < directory->child_count; j++) {
+            const struct guest_node *file = &directory->children[j];
+            if (is_object_file(directory->name, file) &&
+                __builtin_sub_overflow(room, file->size, &room))
+                return false;
+        }
+    }
+    return true;
+}
+
+static int copy_to_scratch(const struct review_source *source, const struct guest_node *top)
 {
     AUTO(fd) int made = host_open_parent(source->own_fd, SCRATCH_NAME "/objects/pack/any", 0700);
-    const struct guest_node *top = node_child(source->git_common.node, "objects");
-    uint64_t room = GIT_SCRATCH_BYTES_MAX;
     for (size_t i = 0; made >= 0 && top && i < top->child_count; i++) {
         const struct guest_node *directory = &top->children[i];
         for (size_t j = 0; j < directory->child_count; j++) {
             const struct guest_node *file = &directory->children[j];
             if (!is_object_file(directory->name, file))
                 continue;
-            if (__builtin_sub_overflow(room, file->size, &room))
-                return -EFBIG;
             AUTO(fd) int fd = source_open_data(file);
             int err = scratch_put(source, text_format("objects/%s/%s", directory->name, file->name),
                                   fd, file->size);
@@ -92,7 +103,10 @@ static int copy_to_scratch(const struct review_source *source)
 const char *objects_open(const struct review_source *source, struct objects *objects)
 {
     objects->source = source;
-    int err = copy_to_scratch(source);
+    const struct guest_node *top = node_child(source->git_common.node, "objects");
+    if (!fit_in_scratch(top))
+        return "their object files are larger than 16 GiB";
+    int err = copy_to_scratch(source, top);
     if (err < 0)
         FAIL("cannot copy the sandbox's git objects to \"%s\": %s", source->own_directory,
              error_text(err));

@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/host.h"
+
 /* NULL if there is no such regular file. */
 static const char *read_on_host(const struct side *git, const char *path)
 {
@@ -55,8 +57,20 @@ struct strings packed_refs_parse(const char *text)
     return sorted(refs);
 }
 
-void refs_open(const struct review_source *source, struct ref_table *table)
+static bool packed_refs_are_too_large(const struct side *git)
 {
+    const struct guest_node *node = node_at(git->node, "packed-refs");
+    struct stat status = {0};
+    AUTO(fd) int fd = host_open_file(git->fd, "packed-refs", &status);
+    return (node && node->size > REF_FILE_BYTES_MAX) ||
+           (fd >= 0 && (uint64_t)status.st_size > REF_FILE_BYTES_MAX);
+}
+
+const char *refs_open(const struct review_source *source, struct ref_table *table)
+{
+    /* Taken as empty, the host's would make its branches look new, and free to overwrite. */
+    if (packed_refs_are_too_large(&source->git_common))
+        return "packed-refs is larger than 64 MiB";
     const char *host = read_on_host(&source->git_common, "packed-refs");
     table->source = source;
     table->guest_packed = table->host_packed = packed_refs_parse(host ? host : "");
@@ -64,6 +78,7 @@ void refs_open(const struct review_source *source, struct ref_table *table)
         const char *guest = read_in_guest(&source->git_common, "packed-refs", REF_FILE_BYTES_MAX);
         table->guest_packed = packed_refs_parse(guest ? guest : "");
     }
+    return NULL;
 }
 
 static void add_loose_names(const struct guest_node *node, const char *path, struct strings *names)
@@ -120,6 +135,18 @@ const char *ref_in_guest(const struct ref_table *table, const char *name)
 {
     return loose_or_packed(read_in_guest(ref_side(table->source, name), name, PATH_MAX),
                            &table->guest_packed, name);
+}
+
+static int compare_prefix(const void *prefix, const void *line)
+{
+    return strncmp(prefix, *(const char *const *)line, strlen(prefix));
+}
+
+bool host_packs_ref_below(const struct ref_table *table, const char *prefix)
+{
+    const struct strings *packed = &table->host_packed;
+    return packed->count &&
+           bsearch(prefix, packed->items, packed->count, sizeof(prefix), compare_prefix);
 }
 
 bool ref_was_seen(const struct ref_table *table, const char *name, const char *value)

@@ -13,7 +13,8 @@ struct ref_table {
 
 /* The branches and tags in the text of a packed-refs file, as for a ref_table. */
 struct strings packed_refs_parse(const char *text);
-void refs_open(const struct review_source *source, struct ref_table *table);
+/* Returns why it cannot, or NULL. */
+MUST_CHECK const char *refs_open(const struct review_source *source, struct ref_table *table);
 /* Every branch and tag that the guest may have changed, and last HEAD. */
 struct strings refs_touched(const struct ref_table *table);
 /* The git directory that keeps `name`. */
@@ -22,5 +23,7 @@ const struct side *ref_side(const struct review_source *source, const char *name
  * none. It is not checked. */
 const char *ref_on_host(const struct ref_table *table, const char *name);
 const char *ref_in_guest(const struct ref_table *table, const char *name);
+/* Whether the name of a ref in the host's packed-refs starts with `prefix`. */
+bool host_packs_ref_below(const struct ref_table *table, const char *prefix);
 /* Whether the guest's log of that ref has `value`. */
 bool ref_was_seen(const struct ref_table *table, const char *name, const char *value);
