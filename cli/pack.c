@@ -97,12 +97,13 @@ int memfd_with(const void *bytes, size_t length)
     return fd_take(&memfd);
 }
 
-static int finish(struct packer *packer)
+static int finish(struct packer *packer, size_t most_bytes)
 {
     size_t table = append(packer, packer->pointers, packer->pointer_count * sizeof(uint64_t));
     store(packer, offsetof(struct packed_header, pointers_at), table);
     store(packer, offsetof(struct packed_header, pointer_count), packer->pointer_count);
-    int memfd = memfd_with(packer->bytes.data, packer->bytes.length);
+    size_t length = packer->bytes.length;
+    int memfd = length > most_bytes ? -E2BIG : memfd_with(packer->bytes.data, length);
     buffer_cleanup(&packer->bytes);
     free(packer->pointers);
     return memfd;
@@ -125,7 +126,7 @@ int config_pack(const struct boot_config *config)
         follow_list(&packer, SANDBOX_FIELD(sysctls), sandbox->sysctls);
     follow_mounts(&packer, sandbox->mounts, sandbox->mount_count);
 
-    int memfd = finish(&packer);
+    int memfd = finish(&packer, SIZE_MAX);
     if (memfd < 0)
         FAIL("cannot write the sandbox's configuration: %s; check `ulimit -f` and `ulimit -n`",
              error_text(memfd));
@@ -142,7 +143,7 @@ int command_pack(const struct command_config *config)
     follow_text(&packer, COMMAND_FIELD(cwd), config->cwd);
     follow(&packer, COMMAND_FIELD(groups), config->groups,
            config->group_count * sizeof(*config->groups));
-    return finish(&packer);
+    return finish(&packer, PACKED_COMMAND_BYTES_MAX);
 }
 
 static bool relocate(char *base, size_t size)

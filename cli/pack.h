@@ -5,7 +5,7 @@
 
 /* Returns a memfd that holds it. Failure ends the process. */
 int config_pack(const struct boot_config *config);
-/* These return a memfd, or a negative errno. */
+/* These return a memfd, or a negative errno: -E2BIG for a command over 32 MiB. */
 MUST_CHECK int command_pack(const struct command_config *config);
 MUST_CHECK int memfd_with(const void *bytes, size_t length);
 /* Zeros for the sentry to fill. Like the others it cannot grow, as no memory limit counts it. */

@@ -33,6 +33,9 @@ static void check(int err, const struct json_object *reply)
         FAIL("the sandbox has stopped");
     if (err == -ETIMEDOUT)
         FAIL("the sandbox does not answer; if it is a suspended `stockade run`, continue that");
+    if (err == -EMSGSIZE)
+        FAIL("a running sandbox takes at most 160 KiB of options and rules; give fewer, or stop it "
+             "first");
     if (err < 0)
         FAIL("cannot reach the sandbox: %s", error_text(err));
     if (wire_get(reply, "error"))
@@ -150,6 +153,8 @@ struct json_object *remote_describe(const char *type, const struct remote_comman
 {
     *fds = (struct streams){.fds = {command_pack(config), command->report},
                             .count = command->report > 0 ? 2 : 1};
+    if (fds->fds[0] == -E2BIG)
+        FAIL("the command and its variables are larger than 32 MiB; pass the data in a file");
     if (fds->fds[0] < 0)
         FAIL("cannot write the command down: %s; check `ulimit -f` and `ulimit -n`",
              error_text(fds->fds[0]));

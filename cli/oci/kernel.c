@@ -13,6 +13,7 @@
 #include "cli/oci/seccomp.h"
 #include "cli/oci/tree.h"
 #include "cli/policy/plan.h"
+#include "egress/protocol.h"
 #include "gofer/policy.h"
 
 #define MQUEUE_MAGIC 0x19800202
@@ -130,6 +131,8 @@ static void add_bind(struct policy *policy, const struct oci_mount *mount,
         entry.tree = LINUX_MKDEV(major(status.st_rdev), minor(status.st_rdev));
         add_entry(policy, entry);
     } else if (S_ISSOCK(status.st_mode)) {
+        if (policy->network.sockets.count == EGRESS_SOCKETS_MAX)
+            FAIL("a container can have at most %d bind mounts of sockets", EGRESS_SOCKETS_MAX);
         add_entry(policy, (struct mount_config){.kind = MOUNT_MAKE_SOCKET,
                                                 .path = entry.path,
                                                 .tree = (uint32_t)policy->network.sockets.count,
