@@ -12,9 +12,16 @@ foreach(source ${sources})
     if(name MATCHES "^egress_")
         target_link_libraries(unit-${name} PRIVATE egress)
     endif()
-    add_test(NAME unit/${name} COMMAND unit-${name})
+    set(tier)
+    set(seconds 120)
+    if(name MATCHES "^slow_")
+        set(tier CONFIGURATIONS slow)
+        set(seconds 3600)
+    endif()
+    add_test(NAME unit/${name} COMMAND unit-${name} ${tier})
     # Many call the supervisor's code, which frees no string.
-    set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+    set_tests_properties(unit/${name} PROPERTIES TIMEOUT ${seconds}
+                         ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 endforeach()
 
 target_link_libraries(unit-host_filters PRIVATE egress_filters egress_rules)

@@ -9,6 +9,7 @@
 #include "egress/authority.h"
 #include "egress/inspect.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/caps.h"
 
 #define REQUEST(host) "GET / HTTP/1.1\r\nHost: " host "\r\n\r\n"
 #define TEN "AAAAAAAAAA"
@@ -257,6 +258,42 @@ TEST(an_unverified_server_gets_nothing)
     }
 }
 
+TEST(an_http_head_has_at_most_80_kib)
+{
+    for (int extra = 0; extra <= 1; extra++) {
+        AUTO(buffer) struct buffer head = {0};
+        int padding = 80 * 1024 + extra - (int)strlen(POST "A: \r\n\r\n");
+        buffer_printf(&head, POST "A: %0*d\r\n\r\n", padding, 0);
+        assert_int_equal(send_bytes(head.data, head.length, 4 * KIB),
+                         extra ? INSPECT_REFUSED : INSPECT_MORE);
+    }
+}
+
+TEST(a_tls_hello_has_at_most_64_kib)
+{
+    /* Records of 1 KiB, with a hello that claims 16 MiB. */
+    static const char record[KIB] = "\x16\3\1\3\xfb\1\xff\xff\xff";
+    dial("a.test");
+    for (int i = 0; i < 64; i++)
+        assert_int_equal(inspect_from_guest(filter, record, KIB, &out), INSPECT_MORE);
+    assert_int_equal(inspect_from_guest(filter, record, 1, &out), INSPECT_REFUSED);
+    assert_int_equal(out.to_server.length, 0);
+}
+
+TEST(at_most_1_mib_waits_for_a_handshake)
+{
+    static const char early[4 * KIB];
+    AUTO(buffer) struct buffer hello = {0};
+    make_hello("api.test", 4 * KIB, &hello);
+    dial("api.test");
+    assert_int_equal(inspect_from_guest(filter, hello.data, hello.length, &out), INSPECT_MORE);
+    size_t sent = 0;
+    while (sent < 2 * MIB && inspect_from_guest(filter, early, sizeof(early), &out) == INSPECT_MORE)
+        sent += sizeof(early);
+    assert_in_range(sent, MIB, MIB + sizeof(early));
+    assert_non_null(strstr(inspect_reason(filter), "too much"));
+}
+
 /* Three authorities in turn: one that the host does not know, one that it trusts, the sandbox's. */
 static int make_authorities(UNUSED void **state)
 {
@@ -293,6 +330,10 @@ int main(void)
         cmocka_unit_test(the_tls_name_is_checked_however_it_is_split),
         cmocka_unit_test(a_verified_server_gets_the_secret),
         cmocka_unit_test(an_unverified_server_gets_nothing),
+        cmocka_unit_test(an_http_head_has_at_most_80_kib),
+        cmocka_unit_test(a_tls_hello_has_at_most_64_kib),
+        cmocka_unit_test(at_most_1_mib_waits_for_a_handshake),
     };
+    cap_memory_and_cpu_time();
     return cmocka_run_group_tests(tests, make_authorities, hang_up);
 }

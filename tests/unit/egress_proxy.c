@@ -3,6 +3,7 @@
 
 #include "egress/proxy.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/caps.h"
 
 TEST(the_address_and_credentials_are_read)
 {
@@ -52,12 +53,24 @@ TEST(the_reply_ends_where_the_tunnel_starts)
     assert_int_equal(judge("SSH-2.0\r\n"), -EPROTO);
 }
 
+TEST(a_reply_has_at_most_16_kib)
+{
+    for (int extra = 0; extra <= 1; extra++) {
+        AUTO(buffer) struct buffer reply = {0};
+        int padding = 16 * 1024 + extra - (int)strlen("HTTP/1.1 200 OK\r\nA: \r\n\r\n");
+        buffer_printf(&reply, "HTTP/1.1 200 OK\r\nA: %0*d\r\n\r\n", padding, 0);
+        assert_int_equal(judge(reply.data), extra ? -EPROTO : 16 * 1024);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_address_and_credentials_are_read),
         cmocka_unit_test(exceptions_go_direct),
         cmocka_unit_test(the_reply_ends_where_the_tunnel_starts),
+        cmocka_unit_test(a_reply_has_at_most_16_kib),
     };
+    cap_memory_and_cpu_time();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include "egress/http_filter.h"
 #include "egress/inspect.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/caps.h"
 
 #define VALUE "real-value"
 #define STARS "**********"
@@ -129,6 +130,40 @@ TEST(values_that_would_break_a_header_are_refused)
     assert_non_null(inspect_add_secret("THIRD", "short", "api.test"));
 }
 
+static void assert_request_is_refused(const char *request, const char *why)
+{
+    size_t before = sent.length;
+    IGNORE(http_filter_requests(&filter, request, strlen(request), &sent));
+    assert_non_null(strstr(reason.data, why));
+    assert_int_equal(sent.length, before);
+}
+
+TEST(a_head_grows_to_at_most_256_kib)
+{
+    static char value[8 * KIB + 1];
+    assert_null(inspect_add_secret("LONG", memset(value, 'v', 8 * KIB), "long.test"));
+    AUTO(buffer) struct buffer request = {0};
+    buffer_puts(&request, "GET / HTTP/1.0\r\nA: ");
+    for (int i = 0; i < 31; i++)
+        buffer_puts(&request, "LONG");
+    buffer_puts(&request, "\r\n\r\n");
+    ask("long.test", request.data);
+    assert_true(sent.length > 248 * KIB);
+    request.length -= 4;
+    buffer_puts(&request, "LONG\r\n\r\n");
+    assert_request_is_refused(request.data, "too long");
+}
+
+TEST(at_most_1024_requests_await_their_responses)
+{
+    static const char request[] = GET "\r\n";
+    ask("api.test", request);
+    for (int i = 1; i < 1024; i++)
+        assert_int_equal(http_filter_requests(&filter, request, strlen(request), &sent),
+                         strlen(request));
+    assert_request_is_refused(request, "too many");
+}
+
 static int add_secrets(UNUSED void **state)
 {
     return inspect_add_secret("FIRST", VALUE, "api.test") ||
@@ -145,6 +180,9 @@ int main(void)
         cmocka_unit_test(responses_without_bodies_keep_the_connection_in_step),
         cmocka_unit_test(responses_that_cannot_be_masked_are_refused),
         cmocka_unit_test(values_that_would_break_a_header_are_refused),
+        cmocka_unit_test(a_head_grows_to_at_most_256_kib),
+        cmocka_unit_test(at_most_1024_requests_await_their_responses),
     };
+    cap_memory_and_cpu_time();
     return cmocka_run_group_tests(tests, add_secrets, hang_up);
 }

@@ -216,14 +216,19 @@ static inline int peer_tear_down(UNUSED void **state)
 
 #define GOFER_TEST(name) cmocka_unit_test_setup_teardown(name, peer_set_up, peer_tear_down)
 
-/* The gofer's own checks must hold with and without its mount namespace. */
-static inline int peer_run_tests(const struct CMUnitTest *tests, size_t count)
+static inline bool peer_find_program(void)
 {
     char self[PATH_MAX];
     if (!realpath("/proc/self/exe", self))
-        return 1;
+        return false;
     *strrchr(self, '/') = '\0';
-    if (snprintf(peer.program, PATH_MAX, "%s/../" GOFER_PROGRAM, self) >= PATH_MAX)
+    return snprintf(peer.program, PATH_MAX, "%s/../" GOFER_PROGRAM, self) < PATH_MAX;
+}
+
+/* The gofer's own checks must hold with and without its mount namespace. */
+static inline int peer_run_tests(const struct CMUnitTest *tests, size_t count)
+{
+    if (!peer_find_program())
         return 1;
     int failed = _cmocka_run_group_tests("without namespaces", tests, count, NULL, NULL);
     peer.in_namespaces = works_in_child(enter_user_namespace);

@@ -1,4 +1,5 @@
 /* Journals as a crash, a bad disk or a hostile sentry may leave them. */
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include "base/host.h"
 #include "store/journal.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/caps.h"
 
 enum {
     ROOT = 1,
@@ -215,6 +217,35 @@ static void compaction_keeps_only_what_is_reached(UNUSED void **state)
     assert_string_equal(path.data, "old");
 }
 
+static void an_index_has_at_most_4096_trees(UNUSED void **state)
+{
+    put_tree();
+    for (int count = 2; count <= 4097; count++) {
+        char path[16];
+        (void)snprintf(path, sizeof(path), "/%d", count);
+        put_node((uint64_t)count + CHILD_ORIGIN, S_IFDIR);
+        put_text(JOURNAL_LAYER, (uint64_t)count + CHILD_ORIGIN, 0, path);
+        if (count >= 4096) {
+            end_batch(0);
+            assert_int_equal(load(bytes.length, true), count == 4096 ? 0 : -E2BIG);
+        }
+    }
+}
+
+/* So many would take gigabytes, so the index is told that it has all but one. */
+static void an_index_has_at_most_16777216_items(UNUSED void **state)
+{
+    index_.entries_by_name.count = 16777215;
+    for (uint64_t id = 1; id <= 2; id++) {
+        put_node(id, S_IFREG);
+        const size_t head = sizeof(struct journal_batch);
+        struct layer_extent place = {.length = batch.length - head};
+        assert_int_equal(journal_apply(&index_, batch.data + head, place), id == 1 ? 0 : -E2BIG);
+        batch.length = 0;
+    }
+    index_.entries_by_name.count = 0;
+}
+
 static int set_up(UNUSED void **state)
 {
     layer_index_init(&index_);
@@ -242,6 +273,9 @@ int main(void)
         JOURNAL_TEST(what_is_no_tree_is_refused),
         JOURNAL_TEST(mangled_records_leak_nothing),
         JOURNAL_TEST(compaction_keeps_only_what_is_reached),
+        JOURNAL_TEST(an_index_has_at_most_4096_trees),
+        JOURNAL_TEST(an_index_has_at_most_16777216_items),
     };
+    cap_memory_and_cpu_time();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,58 @@
+"""The limits on sockets that stay inside the sandbox; see bounds.py."""
+
+from bounds import MIB, BoundsTest, row
+
+
+class Sockets(BoundsTest):
+    @row("listen backlog", "4,096")
+    def test_backlog(self):
+        program = r"""
+            listener = socket.socket(socket.AF_UNIX)
+            listener.bind("\0queue")
+            listener.listen(1_000_000)
+            def connect(_):
+                with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as end:
+                    end.setblocking(False)
+                    end.connect("\0queue")
+            attempt(connect, range(9999))
+        """
+        self.assertEqual(self.guest(program), "4097 EAGAIN")  # As on Linux, one more fits.
+
+    @row("`SO_SNDBUF`", "4 MiB", "256 MiB")
+    def test_buffers(self):
+        program = """
+            end = socket.socket()
+            for option, forced in ((socket.SO_SNDBUF, 32), (socket.SO_RCVBUF, 33)):
+                for way in (option, forced):
+                    end.setsockopt(socket.SOL_SOCKET, way, 1 << 30)
+                    print(end.getsockopt(socket.SOL_SOCKET, option) // 2)
+        """
+        self.assertEqual(self.guest(program).split(), [str(4 * MIB), str(256 * MIB)] * 2)
+
+    @row("ephemeral ports", "32768 to 60999")
+    def test_ports(self):
+        program = """
+            def bind(_):
+                kept.append(socket.socket())
+                kept[-1].bind(("127.0.0.1", 0))
+            attempt(bind, range(30_000))
+            ports = {end.getsockname()[1] for end in kept[:-1]}
+            print(min(ports), max(ports))
+            listener = kept[0]
+            listener.listen()
+            print(errno.errorcode[socket.socket().connect_ex(listener.getsockname())], flush=True)
+            os._exit(0)
+        """
+        self.assertEqual(self.guest(program), "28232 EADDRINUSE 32768 60999 EADDRNOTAVAIL")
+
+    @row("errors kept for", "64")
+    def test_error_queue(self):
+        program = """
+            end = socket.socket(type=socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+            end.setsockopt(socket.IPPROTO_IP, 11, 1)  # IP_RECVERR
+            for _ in range(70):
+                end.sendto(b"x", ("127.0.0.1", 9))
+                end.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            attempt(lambda _: end.recvmsg(9, 99, socket.MSG_ERRQUEUE), range(99))
+        """
+        self.assertEqual(self.guest(program), "64 EAGAIN")
