@@ -92,6 +92,7 @@ const struct host_rule gofer_host_rules[] = {
     {HOST_CALL(munmap), .why = "free memory"},
     {HOST_CALL(madvise), .why = "libc, as a thread starts and ends"},
     {HOST_CALL(brk), .why = "grow the heap"},
+    {HOST_CALL(mremap), .action = HOST_RULE_ENOSYS, .why = "realloc falls back to copying"},
     {HOST_CALL(restart_syscall), .why = "go on waiting after being stopped"},
     {HOST_CALL(exit), .why = "end a channel's thread"},
 
