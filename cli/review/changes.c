@@ -289,7 +289,7 @@ static void visit(struct walk *walk, struct level *level, const char *name,
 {
     struct change change = {.path = path_join(level->path, name), .node = node};
     if (!is_plain_name(name) || strlen(change.path) >= PATH_MAX)
-        FAIL("refusing the sandbox's path %s: it is malformed or too long", quoted(change.path));
+        FAIL("refusing a malformed or too long path of the sandbox's: %s", quoted(change.path));
     if (level->fd >= 0 && fstatat(level->fd, name, &change.status, AT_SYMLINK_NOFOLLOW) < 0 &&
         errno != ENOENT)
         FAIL("cannot look at %s on the host: %s", quoted(change.path), error_text(errno));

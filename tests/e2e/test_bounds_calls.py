@@ -53,8 +53,8 @@ def descend(n):
     os.chdir("d" * 255)
     os.listdir()
 
-def make_queue(n, size):
-    call(240, b"q%d" % n, os.O_CREAT | os.O_RDWR, 0o600, struct.pack("3q40x", 0, 1, size))
+def make_queue(n, size, count=1):
+    call(240, b"q%d" % n, os.O_CREAT | os.O_RDWR, 0o600, struct.pack("3q40x", 0, count, size))
 
 def lock(n):
     kept[:] = kept or [open("locked", "w")]
@@ -62,6 +62,24 @@ def lock(n):
 
 def semaphores(count, *operations):
     call(65, libc.semget(0, count, 0o600), b"".join(operations), len(operations))
+
+def in_flight(n):
+    if n == 1:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (50, 50))
+        os.setuid(1)
+        kept.extend(socket.socketpair())
+    socket.send_fds(kept[0], [b"x"], [0])
+
+def fill_queue(n):
+    kept[:] = kept or [libc.msgget(0, 0o600)]
+    call(69, kept[0], b"\\1" + bytes(1031), 1024, 0o4000)  # IPC_NOWAIT
+
+def script(n):
+    run("script", b"#!" + b"/bin/true".rjust(n - 2, b"/") + b"\\n")
+
+def arguments(n):
+    resource.setrlimit(resource.RLIMIT_STACK, (-1, -1))
+    run("script", b"#!/bin/true", *["x" * 65_536] * n)
 
 def udp(n):
     socket.socket(type=socket.SOCK_DGRAM).sendto(bytes(n), ("127.0.0.1", 9))
@@ -166,6 +184,18 @@ CALLS = (
         "semaphores(1, *[struct.pack('3h', 0, step, 0) for step in (n - 1, 1)])",
         around(32_767),
         "ERANGE",
+    ),
+    ("a seccomp filter", "32,768", "seccomp(4092)", up_to(8), "ENOMEM"),
+    ("descriptors in one message", "RLIMIT_NOFILE", "in_flight(n)", up_to(51), "ETOOMANYREFS"),
+    ("System V messages", "16 KiB", "fill_queue(n)", up_to(16), "EAGAIN"),
+    ("`#!` lines", "255", "script(n)", around(255), "ENOEXEC"),
+    ("arguments and environment", "6 MiB", "arguments(n)", around(95), "E2BIG"),
+    (
+        "messages in a POSIX",
+        "65,536",
+        "resource.setrlimit(12, (-1, -1)); make_queue(n, 1, n)",
+        around(65_536),
+        "EINVAL",
     ),
     ("a UDP datagram", "65,507", "udp(n)", around(65_507), "EMSGSIZE"),
 )

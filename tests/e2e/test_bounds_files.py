@@ -89,3 +89,30 @@ class Files(BoundsTest):
             print(libc.tee(source, sink, 2 << 20, 0), os.splice(source, sink, 2 << 20))
         """
         self.assertEqual(self.guest(program), "1048576 1048576")
+
+    @row("writes that a stub gathers", "480", "32 KiB", "120 KiB")
+    def test_gathered_writes(self):
+        program = """
+            sizes = [1] * 2000 + [32_768] * 9 + [32_769] * 9
+            pieces = [os.urandom(size) for size in sizes]
+            file = os.open("file", os.O_WRONLY | os.O_CREAT)
+            print([os.write(file, piece) for piece in pieces] == sizes)
+            print(open("file", "rb").read() == b"".join(pieces))
+        """
+        self.assertEqual(self.guest(program), "True True")
+
+    @row("a [loan]", "120 KiB", "512")
+    def test_loans(self):
+        for number in range(600):
+            self.write(f"many/{number}", bytes(number))
+        self.write("large", bytes(range(256)) * 484)
+        program = f"""
+            os.chdir("{self.project}")
+            for _ in range(3):
+                names = os.listdir("many")
+                assert [os.lstat("many/" + name).st_size for name in names] == [*map(int, names)]
+            for _ in range(99):
+                assert open("large", "rb").read() == bytes(range(256)) * 484
+            print(len(names))
+        """
+        self.assertEqual(self.guest(program), "600")

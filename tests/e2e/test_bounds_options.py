@@ -2,7 +2,7 @@
 
 import socket
 
-from bounds import MIB, BoundsTest, assert_documented, each, row
+from bounds import MIB, BoundsTest, assert_documented, each, guest_caps, row
 
 # The row, its number, options of `run`, and words of the refusal. A bytes word is a file's content.
 OPTIONS = (
@@ -66,6 +66,20 @@ class Options(BoundsTest):
         self.succeed(self.capped("run", "--socket", path, "true"))
         path = path.rename(f"{path}s")
         self.assert_fails(self.capped("run", "--socket", path, "true"), "too long")
+
+    @row("`NO_PROXY`", "16,383")
+    def test_no_proxy(self):
+        self.env.update(HTTPS_PROXY="http://127.0.0.1:9", NO_PROXY="a," * 8191 + "a")
+        self.succeed(self.capped("run", "--allow", "a.invalid", "true"))
+        self.env["NO_PROXY"] += "a"
+        self.assert_fails(self.capped("run", "--allow", "a.invalid", "true"), "shorten NO_PROXY")
+
+    @row("what `--strace` shows", "128", "32")
+    def test_strace(self):
+        script = f"test -e {'p' * 200}; echo {'b' * 200}"
+        trace = self.sandbox(*guest_caps(), "--strace", "sh", input=script).stderr
+        self.assertRegex(trace, '"p{128}"')
+        self.assertRegex(trace, 'write.*"b{32}"')
 
     @row("a command with its variables", "32 MiB")
     def test_command(self):

@@ -29,6 +29,27 @@ class Processes(BoundsTest):
             result = self.under(limit, THREADS + "attempt(thread, range(2, 99))")
             self.assertEqual(self.succeed(result), "33 EAGAIN\n")
 
+    @row("a hard `ulimit -f` or", "100")
+    def test_processes_under_the_hosts_limit(self):
+        program = "attempt(lambda _: os.posix_spawn('/bin/sleep', ['sleep', '99'], {}), range(200))"
+        count, error = self.succeed(self.under(f"--as={1024 * MIB}", program)).split()
+        self.assertIn(int(count), range(50, 128))
+        self.assertIn(error, ("EAGAIN", "ENOMEM"))
+
+    @row("the alignment of", "1 GiB")
+    def test_alignment(self):
+        program = """
+            elf = bytearray(open("/bin/true", "rb").read())
+            offset, size, count = struct.unpack_from("32xQ14xHH", elf)
+            for at in range(offset, offset + size * count, size):
+                if elf[at : at + 4] == struct.pack("I", 1):  # PT_LOAD
+                    struct.pack_into("Q", elf, at + 48, 1 << 60)
+            os.write(file := os.open("elf", os.O_WRONLY | os.O_CREAT, 0o755), elf)
+            os.close(file)
+            print(status(os.posix_spawn("elf", ["elf"], {})))
+        """
+        self.assertEqual(self.guest(program), "0")
+
     @row("process ids", "4,194,304")
     def test_process_ids(self):
         program = """

@@ -33,6 +33,11 @@ class Files(BoundsTest):
         self.leave(DEEP.format(257))
         self.assert_fails(self.capped("diff", "box"), "256")
 
+    @row("changed paths", "4,095")
+    def test_length_of_a_change(self):
+        self.leave("for _ in {1..17}; do mkdir $(printf %0255d); cd 0*; done")
+        self.assert_fails(self.capped("diff", "box"), "long")
+
     @row("a file in a patch", "256 MiB")
     def test_patch(self):
         self.leave("truncate -s 257M file")

@@ -56,3 +56,19 @@ class Sockets(BoundsTest):
             attempt(lambda _: end.recvmsg(9, 99, socket.MSG_ERRQUEUE), range(99))
         """
         self.assertEqual(self.guest(program), "64 EAGAIN")
+
+    @row("epoll sets in a chain", "4,096")
+    def test_paths_through_epoll_sets(self):
+        program = """
+            inner, leaves = select.epoll(), [select.epoll() for _ in range(64)]
+            def widen(_):
+                kept.append(select.epoll())
+                for leaf in leaves:
+                    kept[-1].register(leaf)
+                inner.register(kept[-1])
+                with select.epoll() as outer:
+                    outer.register(inner)
+            attempt(widen, range(1, 99))
+        """
+        # Each step adds 65 paths.
+        self.assertEqual(self.guest(program), f"{4096 // 65 + 1} EINVAL")

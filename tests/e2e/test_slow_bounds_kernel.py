@@ -11,12 +11,21 @@ def watch(n):
         kept.append(select.epoll())
     kept[-1].register(kept[n % 1024], select.EPOLLIN)
 
+def notify(n):
+    if n == 1:
+        for name in range(1024):
+            os.mknod(str(name))
+    if n % 1024 == 1:
+        kept.append(libc.inotify_init())
+    call(254, kept[-1], b"%d" % (n % 1024), 2)
+
 def lease(n):
     fcntl.fcntl(os.open("leased", os.O_RDONLY | os.O_CREAT), fcntl.F_SETLEASE, fcntl.F_RDLCK)
 """
 CALLS = (
     ("System V queues", "32,000", "call(68, 0, 0o600)", up_to(32_000), "ENOSPC"),
     ("System V queues", "32,000", "call(64, 0, 1, 0o600)", up_to(32_000), "ENOSPC"),
+    ("inotify instances", "524,288", "notify(n)", up_to(524_288), "ENOSPC"),
     ("locks on one file", "65,536", "lease(n)", up_to(65_536), "ENOLCK"),
 )
 # Those that the sandbox has used some of already, so that the refusal comes a little sooner.

@@ -4,6 +4,7 @@ A busy host can only make a wait longer, so each test checks that it ends, and n
 """
 
 import contextlib
+import fcntl
 import os
 import shutil
 import time
@@ -46,6 +47,27 @@ class Waits(BoundsTest):
         with self.takes(30):
             result = self.start_without("egress", "--allow", "a.invalid")
         self.assert_fails(result, "not ready within 30 seconds")
+
+    @row("getting ready", "30 s")
+    def test_an_update_that_egress_does_not_confirm(self):
+        self.boot("--allow", "a.invalid")
+        self.suspend(self.part(self.supervisor(), "egress"))
+        with self.takes(30):
+            self.assertEqual(self.capped("update", "--deny", "a.invalid", "box").returncode, 125)
+        self.eventually(self.states, {"box": "stopped"})
+
+    @row("waiting for files that", "1 s")
+    def test_a_cache_that_is_in_use(self):
+        self.boot("--cache", "shared:/cache")
+        with self.takes(1):
+            self.assert_fails(self.capped("run", "--cache", "shared:/cache", "true"), "in use")
+
+    @row("waiting for files that", "30 s")
+    def test_a_sandbox_whose_files_are_in_use(self):
+        self.leave("touch file")
+        fcntl.flock(self.enterContext((self.state / "sandboxes/box/writer").open()), fcntl.LOCK_EX)
+        with self.takes(30):
+            self.assert_fails(self.capped("start", "box"), "in use")
 
     @row("waiting for a sandbox that is busy", "90 s")
     def test_a_supervisor_that_does_not_answer(self):

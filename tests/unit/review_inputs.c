@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "cli/policy/path_rules.h"
+#include "cli/review/changes.h"
 #include "cli/review/host_archive.h"
 #include "cli/review/host_runs.h"
 #include "cli/review/ledger.h"
@@ -102,7 +104,7 @@ static void put_entry(struct buffer *stream, uint32_t mode, const char *name, co
 }
 
 /* Into "copy", as the entries of a directory. */
-static int unpack(struct buffer *entries)
+static int unpack_after(size_t earlier_entries, struct buffer *entries)
 {
     AUTO(buffer) struct buffer stream = {0};
     put_entry(&stream, S_IFDIR | 0755, "", NULL);
@@ -112,9 +114,46 @@ static int unpack(struct buffer *entries)
     AUTO(fd) int fd = open("stream", O_RDWR | O_CREAT | O_TRUNC, 0600);
     assert_int_equal(host_pwrite(fd, stream.data, stream.length, 0), stream.length);
     files_remove_tree("copy");
-    int err = archive_unpack(host_archive_new(fd), "source", "copy");
+    struct archive *archive = host_archive_new(fd);
+    archive->entries = earlier_entries;
+    int err = archive_unpack(archive, "source", "copy");
     assert_int_equal(directory_paths("outside").count, 0);
     return err;
+}
+
+static int unpack(struct buffer *entries)
+{
+    return unpack_after(0, entries);
+}
+
+static void a_stream_has_at_most_ten_million_entries(UNUSED void **state)
+{
+    for (int count = 1; count <= 2; count++) {
+        struct buffer entries = {0};
+        for (int i = 0; i < count; i++) {
+            put_entry(&entries, S_IFDIR | 0755, "directory", NULL);
+            put_entry(&entries, 0, "", NULL);
+        }
+        assert_int_equal(unpack_after(9999999, &entries), count == 1 ? 0 : -E2BIG);
+    }
+}
+
+/* So many would take gigabytes, so the review is told that it has them. */
+static void a_review_has_at_most_ten_million_changes(UNUSED void **state)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        struct guest_node added = {.name = "added", .mode = S_IFDIR | 0755};
+        struct guest_node root = {
+            .mode = S_IFDIR | 0755, .uses_host = true, .children = &added, .child_count = 1};
+        struct review review = {.source.project = {top, -1, &root}, .files.count = 10000000};
+        dup2(open("errors", O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
+        path_rules_setup(&(struct strings){0});
+        changes_find(&review);
+        _exit(0);
+    }
+    assert_exits(child, 125);
+    assert_non_null(strstr(text_read_file("errors"), "more than 10000000 files"));
 }
 
 static void a_stream_leaves_its_destination_by_no_name(UNUSED void **state)
@@ -161,6 +200,8 @@ int main(void)
         cmocka_unit_test(a_ledger_is_read_whole_or_refused),
         cmocka_unit_test(a_write_leaves_its_top_by_no_path),
         cmocka_unit_test(a_stream_leaves_its_destination_by_no_name),
+        cmocka_unit_test(a_stream_has_at_most_ten_million_entries),
+        cmocka_unit_test(a_review_has_at_most_ten_million_changes),
         cmocka_unit_test(a_stream_cannot_write_through_its_own_links),
     };
     return cmocka_run_group_tests(tests, make_top, remove_top);
