@@ -2,11 +2,15 @@
  * have the other half. */
 #include <string.h>
 
+#include "base/host.h"
 #include "platform/internal.h"
 
 /* No time stamp counter is slower than this, so an offer never outlasts its time. */
 #define TICKS_PER_US_MIN 800
 #define OFFER_MAX_NS NS_PER_SEC
+/* The true rate is measured over a time between these. In a longer one, the host may have slept. */
+#define MEASURING_MIN_NS NS_PER_MS
+#define MEASURING_MAX_NS (100 * NS_PER_MS)
 
 static uint32_t paths_epoch;
 
@@ -29,11 +33,28 @@ void platform_paths_changed(void)
         platform.doorbell->paths_epoch = paths_epoch;
 }
 
+/* Errs on the low side: the clock is read outside the two readings of the counter. */
+static uint64_t ticks_per_us(void)
+{
+    static uint64_t measured, start_ticks;
+    static int64_t start_ns;
+    if (likely(measured))
+        return measured;
+    uint64_t ticks = cpu_ticks() - start_ticks;
+    int64_t now_ns = host_monotonic_ns(), elapsed_ns = now_ns - start_ns;
+    if (elapsed_ns > MEASURING_MAX_NS) {
+        start_ns = now_ns;
+        start_ticks = cpu_ticks();
+    } else if (elapsed_ns >= MEASURING_MIN_NS) {
+        measured = MAX(ticks * NS_PER_US / (uint64_t)elapsed_ns * 15 / 16, TICKS_PER_US_MIN);
+    }
+    return TICKS_PER_US_MIN;
+}
+
 static struct term term_of(uint32_t epoch, int64_t valid_ns)
 {
     uint64_t valid_us = (uint64_t)(MIN(MAX(valid_ns, 0), OFFER_MAX_NS) / NS_PER_US);
-    return (struct term){
-        .since = cpu_ticks(), .ticks = valid_us * TICKS_PER_US_MIN, .epoch = epoch};
+    return (struct term){.since = cpu_ticks(), .ticks = valid_us * ticks_per_us(), .epoch = epoch};
 }
 
 void platform_offer_directory(struct platform_thread *thread, uint32_t epoch, int64_t valid_ns)

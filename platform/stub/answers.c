@@ -2,6 +2,8 @@
  * with this lies only to itself. */
 #include "platform/stub/stub.h"
 
+#define DIRECTORY_PLACES 4 /* that a path can have in the table */
+
 bool stub_term_holds(const struct term *term)
 {
     return cpu_ticks() - term->since < term->ticks && term->epoch == stub.doorbell->paths_epoch;
@@ -36,26 +38,24 @@ static const uint32_t *known_id(const struct platform_shortcuts *shortcuts, uint
     }
 }
 
-/* Copies readlink's path into `wanted`, and returns its place in the table; or NULL. */
-static struct known_directory *place_for_path(struct mailbox *mailbox,
-                                              struct known_directory *wanted)
-{
-    int64_t size =
-        stub_copy_string(wanted->path, (const char *)mailbox->regs.rdi, sizeof(wanted->path));
-    if (size <= 0 || wanted->path[size - 1] != '\0')
-        return NULL;
-    return &mailbox->directories[loan_hash(wanted->path) % KNOWN_DIRECTORIES];
-}
-
 static bool names_known_directory(struct mailbox *mailbox)
 {
     struct known_directory *wanted = &mailbox->directories[KNOWN_DIRECTORIES];
-    const struct known_directory *known = place_for_path(mailbox, wanted);
-    bool is_known = known && mailbox->directory.table_ready && stub_term_holds(&known->term) &&
-                    stub_same_text(known->path, wanted->path);
-    mailbox->directory.awaited =
-        known && !is_known ? (uint8_t)(known - mailbox->directories + 1) : 0;
-    return is_known;
+    mailbox->directory.awaited = 0;
+    int64_t size =
+        stub_copy_string(wanted->path, (const char *)mailbox->regs.rdi, sizeof(wanted->path));
+    if (size <= 0 || wanted->path[size - 1] != '\0')
+        return false;
+    size_t first = loan_hash(wanted->path) % KNOWN_DIRECTORIES, vacant = first;
+    for (size_t i = DIRECTORY_PLACES; mailbox->directory.table_ready && i--;) {
+        size_t place = (first + i) % KNOWN_DIRECTORIES;
+        if (!stub_term_holds(&mailbox->directories[place].term))
+            vacant = place;
+        else if (stub_same_text(mailbox->directories[place].path, wanted->path))
+            return true;
+    }
+    mailbox->directory.awaited = (uint8_t)(vacant + 1);
+    return false;
 }
 
 void stub_take_offer(struct mailbox *mailbox)
