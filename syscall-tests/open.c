@@ -216,6 +216,24 @@ TEST(openat2_confines_the_walk)
     assert_ok(close(fd));
 }
 
+/* Linux asks for another try if anything on the host is renamed or mounted during the walk. */
+static long open2_through_dots(const char *name, uint64_t resolve)
+{
+    long fd;
+    while ((fd = open2(AT_FDCWD, name, 0, resolve)) < 0 && errno == EAGAIN)
+        continue;
+    return fd;
+}
+
+TEST(openat2_climbs_only_as_far_as_its_start)
+{
+    make_file("a", "");
+    assert_ok(mkdir("sub", 0755));
+    assert_opens(open2_through_dots("sub/../a", RESOLVE_BENEATH), "a");
+    assert_fails(open2_through_dots("sub/../../a", RESOLVE_BENEATH), EXDEV);
+    assert_opens(open2_through_dots("sub/../../a", RESOLVE_IN_ROOT), "a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -233,6 +251,7 @@ int main(void)
         SCRATCH_TEST(nameless_file_opens_again_with_its_own_position),
         SCRATCH_TEST(openat2_checks_its_struct),
         SCRATCH_TEST(openat2_confines_the_walk),
+        SCRATCH_TEST(openat2_climbs_only_as_far_as_its_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
