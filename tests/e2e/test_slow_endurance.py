@@ -60,7 +60,11 @@ def empty_cgroups():
 
 def shared_memory():
     """The user's named POSIX objects and System V objects."""
-    found = {path for path in Path("/dev/shm").iterdir() if path.lstat().st_uid == UID}
+    found = set()
+    for path in Path("/dev/shm").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if path.lstat().st_uid == UID and not path.is_dir():  # That is somebody's TMPDIR.
+                found.add(path)
     for table in Path("/proc/sysvipc").iterdir():
         heads, *rows = (line.split() for line in table.read_text().splitlines())
         found |= {(table, row[1]) for row in rows if int(row[heads.index("uid")]) == UID}

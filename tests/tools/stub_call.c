@@ -28,7 +28,12 @@ static const char *find_syscall_instruction(void)
         (void)getppid();
     (void)signal(SIGSEGV, say_no_stub);
     __asm__ volatile("mov %%gs:%c1, %0" : "=r"(entry) : "i"(MAILBOX_ENTRY));
-    return memmem(entry - SEARCH_BYTES, SEARCH_BYTES, "\x0f\x05", 2);
+    /* The nearest, since what follows it is known: that entry. */
+    for (const char *at = entry - 2; at >= entry - SEARCH_BYTES; at--) {
+        if (memcmp(at, "\x0f\x05", 2) == 0)
+            return at;
+    }
+    return NULL;
 }
 
 int main(int argc, char **argv)
