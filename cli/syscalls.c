@@ -142,7 +142,7 @@ static json_object *calls_as_json(void)
             continue;
         json_object *entry = json_new_object();
         json_put_unless_empty(entry, "name", call->name);
-        json_put(entry, "number", json_object_new_int(number));
+        json_put_integer(entry, "number", number);
         json_put_unless_empty(entry, "support", support_names[call->support]);
         json_put_unless_empty(entry, "missing", call->missing);
         json_object_array_add(calls, entry);

@@ -185,7 +185,7 @@ struct json_object *oci_cgroup_store(const struct cgroup *group)
             continue;
         struct json_object *place = json_put_object(places, controller_names[i]);
         json_put_text(place, "directory", group->places[i].directory);
-        json_put(place, "v2", json_object_new_boolean(group->places[i].is_v2));
+        json_put_flag(place, "v2", group->places[i].is_v2);
     }
     return places;
 }

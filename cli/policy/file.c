@@ -145,7 +145,7 @@ static const char *stored_value(const struct flag *flag, const char *value)
 static json_object *write_policy(const struct options *options, bool is_stored)
 {
     json_object *file = json_new_object();
-    json_put(file, "version", json_object_new_int(POLICY_VERSION));
+    json_put_integer(file, "version", POLICY_VERSION);
     for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
         struct strings values = flag_values(flag, options);
         json_object *member = NULL;

@@ -10,6 +10,7 @@ from named import NamedTest
 from reviewing import GITCONFIG
 
 lab.NAMES["api.example.com"] = lab.WEB
+BLOCK_TIMEOUT = 240  # A block is many commands.
 KEY = "the-real-key-0123456789"
 CALL_THE_API = 'curl -fsS -H "Authorization: Bearer $API_KEY" https://api.example.com/echo'
 # What the examples take for granted. Each program says that it ran.
@@ -61,7 +62,7 @@ class ExampleTest(NamedTest, lab.LabTest):
     def attempt(self, text):
         """Stops at the first line that fails. `set -e` alone overlooks the left side of an &&."""
         checked = re.sub(r"^(.* && [^#\n]*)", r"\1 || exit ", text, flags=re.M)
-        return self.native("bash", "-eo", "pipefail", "-c", checked)
+        return self.native("bash", "-eo", "pipefail", "-c", checked, timeout=BLOCK_TIMEOUT)
 
     def shell(self, text):
         return self.succeed(self.attempt(text))

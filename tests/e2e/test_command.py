@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 
@@ -180,6 +181,18 @@ class Listings(SandboxTest):
             self.succeed(self.native(stockade(), "syscalls", "--markdown")),
             "run: build/stockade syscalls --markdown >docs/syscalls.md",
         )
+
+    @not_sanitized("the filters are wider")
+    def test_the_security_page_has_every_host_call(self):
+        text = (REPOSITORY / "docs/security.md").read_text().split("| Calls | Why |")[1]
+        listed, process = {}, None
+        for name, calls in re.findall(r"^\| (\w*) ?\| (.*?) \|", text.split("\n\n")[0], re.M):
+            process = name or process
+            listed.setdefault(process, set()).update(calls.replace("`", "").split())
+        filters = json.loads(self.ok("syscalls", "--json"))["host_filters"]
+        for process, rules in filters.items():
+            allowed = {rule["name"] for rule in rules if rule["action"] == "allow"}
+            self.assertEqual(listed[process], allowed, process)
 
     def test_calls_and_filters_are_listed(self):
         report = json.loads(self.succeed(self.native(stockade(), "syscalls", "--json")))

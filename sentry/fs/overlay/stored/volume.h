@@ -2,8 +2,8 @@
  *
  * 1. Each anchored node has a record, which is also its upper inode.
  * 2. A change marks a record or a name as dirty. A commit puts all that is dirty in one batch
- *    without blocking, so the journal always ends at one instant of the sandbox's life. What is
- * made and removed between two commits never reaches it.
+ *    without blocking, so the journal always ends at one instant of the sandbox's life. What
+ *    is made and removed between two commits never reaches it.
  * 3. A record stays dirty until a batch with its present state has been written.
  * 4. A small file's bytes are on the heap while they are dirty, and then in a journal. A file that
  *    outgrows that, or is mapped, is a blob from then on, and is written in place.
