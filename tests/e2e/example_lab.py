@@ -4,7 +4,7 @@ import re
 
 import lab
 from examples import block
-from harness import needs, stockade
+from harness import needs, not_sanitized, stockade
 from lab_services import apt_repository, pip_index
 from named import NamedTest
 from reviewing import GITCONFIG
@@ -43,6 +43,7 @@ def shows(page, *words):
 
 
 @needs("git", "make", "curl")
+@not_sanitized("our own processes take much of a profile's memory and time")
 class ExampleTest(NamedTest, lab.LabTest):
     def setUp(self):
         super().setUp()
