@@ -83,7 +83,8 @@ const struct page pages[] = {
     {"cp", "SRC NAME:DEST | [--max-size N] NAME:SRC DEST", "Copy files into or out of a sandbox",
      .examples = "stockade cp data.csv box:/tmp/\n"
                  "stockade cp box:/tmp/results .\n",
-     .switches = {{"max-size", "copy at most N bytes out (default: 16GiB)", .value = "N"}}},
+     .switches = {{"max-size", "copy at most N bytes out (default: the free space)",
+                   .value = "N"}}},
     {"diff", "[--patch|--json] NAME [PATH...]", "Show what a sandbox changed in the project",
      "stockade diff box\n"
      "stockade diff --patch box src >changes.patch\n",

@@ -1,8 +1,10 @@
 /* `cp`. This process runs the host's end of the stream, and a child has the sentry run the other.
  */
 #include <fcntl.h>
+#include <libgen.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -71,23 +73,32 @@ static bool finish_far_end(const struct far_end *end, const char *name)
     return status == 0;
 }
 
-/* Takes --max-size off the front of the words, if it is there. */
-static uint64_t take_max_size(const char *const **words)
+/* Takes --max-size off the front of the words, and says whether it was there. */
+static bool take_max_size(const char *const **words, uint64_t *bytes)
 {
     const char *rest = **words ? text_after(**words, "--max-size") : NULL;
     if (!rest || (*rest && *rest != '='))
-        return COPY_OUT_DEFAULT_BYTES;
+        return false;
     const char *value = *rest ? rest + 1 : *++*words;
-    uint64_t bytes = 0;
-    if (!value || !parse_size(value, &bytes))
+    if (!value || !parse_size(value, bytes))
         FAIL("--max-size takes " SIZE_FORM);
     ++*words;
-    return bytes;
+    return true;
+}
+
+/* No copy that fits is refused, and one without end is, also where it would compress to nothing. */
+static uint64_t default_max_size(const char *destination)
+{
+    struct statvfs space = {0};
+    if (statvfs(destination, &space) < 0)
+        statvfs(dirname((char *)text_format("%s", destination)), &space);
+    return MAX(COPY_OUT_DEFAULT_BYTES, space.f_bavail * space.f_frsize);
 }
 
 int command_cp(const char *const *words)
 {
-    uint64_t max_bytes = take_max_size(&words);
+    uint64_t max_bytes = 0;
+    bool has_max = take_max_size(&words, &max_bytes);
     words += words[0] && strcmp(words[0], "--") == 0;
     if (!words[0] || !words[1] || words[2])
         FAIL("cp takes a source and a destination; see `stockade cp --help`");
@@ -107,6 +118,8 @@ int command_cp(const char *const *words)
     struct far_end end = start_far_end(name, argv, from.name != NULL);
     IGNORE(signal(SIGPIPE, SIG_IGN));
     struct archive *archive = host_archive_new(end.stream);
+    if (!has_max && from.name)
+        max_bytes = default_max_size(to.path);
     archive->bytes_left = max_bytes;
     int err =
         from.name ? archive_unpack(archive, from.path, to.path) : archive_pack(archive, from.path);

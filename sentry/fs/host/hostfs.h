@@ -185,6 +185,12 @@ struct host_fd *host_any_descriptor(const struct host_inode *inode);
 MUST_CHECK int host_file_truncate(struct file *file, int64_t size);
 /* fsync of a directory, or syncfs. Blocks. */
 MUST_CHECK int host_sync(struct host_inode *inode, bool whole_filesystem);
+/* A descriptor that shares nothing with any other, or a negative errno. Blocks. */
+MUST_CHECK int host_open_afresh(struct host_inode *inode, uint32_t access);
+
+/* locks.c */
+
+struct host_fd *host_file_lock_target(struct file *file);
 
 /* watch.c */
 
