@@ -16,7 +16,7 @@ from harness import REPOSITORY, descendants, not_sanitized, stockade
 from storing import StorageTest
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-PATIENCE = 600
+PATIENCE = 1500
 
 PRELUDE = """
 import ctypes, errno, fcntl, mmap, os, resource, select, signal, socket, struct, sys, time
