@@ -10,7 +10,7 @@ endif()
 
 target_compile_definitions(count_in_sentry PRIVATE COUNTS_DIRECTORY="${STOCKADE_COVERAGE}")
 target_sources(stockade-sentry PRIVATE $<TARGET_OBJECTS:count_in_sentry>)
-target_link_options(stockade-sentry PRIVATE LINKER:--wrap=platform_start)
+target_link_options(stockade-sentry PRIVATE LINKER:--wrap=sealed_memory_new)
 
 get_target_property(sources stockade-stub SOURCES)
 list(TRANSFORM sources PREPEND ${CMAKE_SOURCE_DIR}/platform/)
