@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "sentry/kernel/sysctl.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/inotify.h"
 #include "sentry/vfs/poll.h"
@@ -17,6 +18,9 @@ struct dnotify {
 };
 
 static struct hash_table notifications;
+
+static int64_t is_enabled = 1;
+SYSCTL(dir_notify, .path = "fs/dir-notify-enable", .values = &is_enabled, .count = 1);
 
 static struct dnotify *find(const struct file *file, const struct fdtable *table)
 {
