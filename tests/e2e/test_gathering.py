@@ -3,8 +3,6 @@
 As in test_loans.py, each program runs natively too, and processes take turns without system calls.
 """
 
-import unittest
-
 from harness import SandboxTest
 from test_loans import PRELUDE
 
@@ -42,8 +40,12 @@ say(hashlib.sha256(open("out", "rb").read()).hexdigest())
 """)
 
     def test_another_process_sees_them_at_once(self):
-        for look in ('os.stat("out").st_size', "os.pread(fd, 9, 790)", "os.lseek(fd, 0, 1)",
-                     "mmap.mmap(fd, 0)[-9:]"):  # fmt: skip
+        for look in (
+            'os.stat("out").st_size',
+            "os.pread(fd, 9, 790)",
+            "os.lseek(fd, 0, 1)",
+            "mmap.mmap(fd, 0)[-9:]",
+        ):
             with self.subTest(look):
                 self.check(f"meanwhile(lambda: say({look})); write_many(); hand_over()")
 
@@ -56,8 +58,12 @@ say(all(os.write(fd, b"x") and view[i] == ord("x") for i in range(800)))
 """)
 
     def test_another_process_changes_the_file(self):
-        for change in ("os.ftruncate(fd, 10)", "os.write(fd, b'between')", "os.lseek(fd, 7, 0)",
-                       "resource.prlimit(os.getppid(), resource.RLIMIT_FSIZE, (900, 900))"):  # fmt: skip
+        for change in (
+            "os.ftruncate(fd, 10)",
+            "os.write(fd, b'between')",
+            "os.lseek(fd, 7, 0)",
+            "resource.prlimit(os.getppid(), resource.RLIMIT_FSIZE, (900, 900))",
+        ):
             with self.subTest(change):
                 self.check(f"""
 meanwhile(lambda: {change})
@@ -139,7 +145,3 @@ print(count, total, os.fstat(fd).st_size)
 """
         output = self.python(PRELUDE + program, "--tmpfs", "/scratch:size=8m")
         self.assertEqual(output, f"ENOSPC {8 << 20} {8 << 20}\n")
-
-
-if __name__ == "__main__":
-    unittest.main()
