@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import os
 import re
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -154,10 +155,14 @@ class Endurance(NamedTest):
             *SIZES.split(),
             *words,
         )
-        result = self.cli("exec", "--timeout", PATIENCE, "box", *command, timeout=2 * PATIENCE)
+        client = self.start_native(stockade(), "exec", "box", *command, stderr=subprocess.STDOUT)
+        try:
+            output, _ = client.communicate(timeout=PATIENCE)
+        except subprocess.TimeoutExpired:
+            self.fail(f"in {directory}, these do not end: {self.titles()}")
         with self.subTest(stressors=names, directory=directory):
-            self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
-            self.assertNotRegex(result.stdout + result.stderr, "(?i)skip")
+            self.assertEqual(client.returncode, 0, output)
+            self.assertNotRegex(output, "(?i)skip")
         self.eventually(self.titles, self.idle_titles)
 
     @needs("stress-ng")
