@@ -7,9 +7,8 @@
 
 #include "children.h"
 #include "files.h"
+#include "pages.h"
 
-#define PAGE 4096UL
-#define MIB (1UL << 20)
 #define RESERVE_BYTES (2048 * MIB)
 
 static bool setting_is(const char *path, const char *value)
@@ -77,9 +76,7 @@ static char dumped_byte(const char *address)
 
 static char *map(size_t length, int flags)
 {
-    char *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1, 0);
-    assert_ptr_not_equal(memory, MAP_FAILED);
-    return memory;
+    return map_pages(length / PAGE, READ_WRITE, MAP_ANONYMOUS | flags, -1);
 }
 
 TEST(the_parent_learns_of_a_dump)

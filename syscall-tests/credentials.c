@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "forking.h"
+#include "files.h"
 
 #define BIT(capability) (1U << (capability))
 
@@ -63,9 +63,7 @@ static int copy_program(mode_t mode)
     while (sendfile(copy, source, NULL, 1 << 20) > 0)
         continue;
     assert_ok(fchmod(copy, mode));
-    char name[32];
-    snprintf(name, sizeof(name), "/proc/self/fd/%d", copy);
-    int program = open(name, O_RDONLY);
+    int program = open(proc_name_of(copy), O_RDONLY);
     assert_ok(close(copy));
     return program;
 }
@@ -198,6 +196,7 @@ ROOT_TEST_IN_CHILD(a_setuid_program_gains_root_unless_forbidden)
     assert_ok(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     assert_runs_with(program, RAN_DUMPABLE);
 }
+
 int main(int argc, char **argv)
 {
     (void)argv;

@@ -37,7 +37,7 @@ TEST(null_takes_all_and_gives_nothing)
 TEST(zero_and_full_give_zeros)
 {
     int fds[] = {must_open("/dev/zero", O_RDWR), must_open("/dev/full", O_RDWR)};
-    say(fds[0], "gone");
+    assert_writes(fds[0], "gone");
     assert_fails(write(fds[1], "x", 1), ENOSPC);
     for (int i = 0; i < 2; i++) {
         char bytes[sizeof(zeros)] = "not zero";
@@ -84,14 +84,14 @@ TEST_IN_CHILD(streams_can_be_opened_by_name)
     assert_ok(pipe(ends));
     assert_ok(dup2(ends[0], STDIN_FILENO));
     assert_ok(dup2(ends[1], STDOUT_FILENO));
-    say(must_open("/dev/stdout", O_WRONLY | O_CREAT | O_TRUNC), "one ");
-    say(must_open("/dev/fd/1", O_WRONLY | O_APPEND), "two");
+    assert_writes(must_open("/dev/stdout", O_WRONLY | O_CREAT | O_TRUNC), "one ");
+    assert_writes(must_open("/dev/fd/1", O_WRONLY | O_APPEND), "two");
     assert_ok(utimensat(AT_FDCWD, "/dev/stdout", NULL, 0));
     expect(must_open("/dev/stdin", O_RDONLY), "one two");
 
     struct pty pty = open_pty();
     assert_ok(dup2(pty.slave, STDOUT_FILENO));
-    say(must_open("/dev/stdout", O_WRONLY | O_NOCTTY), "three");
+    assert_writes(must_open("/dev/stdout", O_WRONLY | O_NOCTTY), "three");
     expect(pty.master, "three");
 }
 

@@ -6,6 +6,7 @@
 #include "pages.h"
 
 #define CARRY_AND_DIRECTION 0x401
+#define TICKS 500
 
 TEST(unknown_calls_give_enosys)
 {
@@ -36,9 +37,11 @@ TEST(a_call_keeps_registers_flags_and_the_red_zone)
 
 static volatile sig_atomic_t ticks;
 
+/* It stops the timer itself, as on a slow machine the ticks may leave no time for anything else. */
 static void count_tick(__attribute__((unused)) int signal)
 {
-    ticks++;
+    if (++ticks == TICKS)
+        CHECK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0);
 }
 
 TEST(signals_that_land_anywhere_around_calls_change_no_result)
@@ -48,12 +51,11 @@ TEST(signals_that_land_anywhere_around_calls_change_no_result)
     assert_ok(setitimer(ITIMER_REAL, &(struct itimerval){{0, 400}, {0, 400}}, NULL));
     double sum = 0;
     long rounds = 0;
-    for (; ticks < 500; rounds++) {
+    for (; ticks < TICKS; rounds++) {
         if (getpgrp() != group || getpid() != self)
             fail();
         sum += 1;
     }
-    assert_ok(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
     assert_int_equal((long)sum, rounds);
 }
 

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "files.h"
 #include "pages.h"
 
 #define BASE 0x400000
@@ -40,7 +41,6 @@ static struct tiny tiny_program(void)
         .tail = TAIL_BYTE};
 }
 
-static char directory[] = "/tmp/exec-XXXXXX";
 static char output[4096];
 static char *const no_strings[] = {NULL};
 
@@ -203,16 +203,6 @@ TEST(a_program_gets_its_strings_and_auxiliary_vector)
     assert_string_equal(output, "name [] A=b /proc/self/exe x86_64 4096 0\n");
 }
 
-static int enter_directory(__attribute__((unused)) void **state)
-{
-    return !mkdtemp(directory) || chdir(directory) < 0;
-}
-
-static int remove_directory(__attribute__((unused)) void **state)
-{
-    return unlink("program") < 0 || rmdir(directory) < 0;
-}
-
 int main(int argc, char **argv)
 {
     if (argc == 2)
@@ -230,5 +220,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(strings_have_limits_alone_and_together),
         cmocka_unit_test(a_program_gets_its_strings_and_auxiliary_vector),
     };
-    return cmocka_run_group_tests(tests, enter_directory, remove_directory);
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

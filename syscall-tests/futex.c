@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <sys/mman.h>
 
-#include "forking.h"
+#include "children.h"
+#include "pages.h"
 
 #define PRIVATE FUTEX_PRIVATE_FLAG
 
@@ -28,13 +29,6 @@ static void await_waiters(uint32_t *addr, int flags, long count)
 {
     while (futex(addr, FUTEX_REQUEUE | flags, 0, INT_MAX, addr, 0) < count)
         sched_yield();
-}
-
-static pthread_t start(void *(*body)(void *), uintptr_t argument)
-{
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, body, (void *)argument), 0);
-    return thread;
 }
 
 static intptr_t join(pthread_t thread)
@@ -79,7 +73,7 @@ TEST(wakes_follow_counts_and_bitsets_and_requeues)
 {
     pthread_t threads[4];
     for (int i = 0; i < 4; i++)
-        threads[i] = start(wait_with_bitset, 1U << i);
+        threads[i] = start_thread(wait_with_bitset, (void *)(1UL << i));
     await_waiters(&word, PRIVATE, 4);
     assert_int_equal(futex(&word, FUTEX_WAKE_BITSET | PRIVATE, 9, 0, NULL, 0x14), 1);
     assert_int_equal(join(threads[2]), 0);
@@ -91,7 +85,7 @@ TEST(wakes_follow_counts_and_bitsets_and_requeues)
 
 TEST(wake_op_changes_the_word_and_wakes_by_its_old_value)
 {
-    pthread_t thread = start(wait_with_bitset, 1);
+    pthread_t thread = start_thread(wait_with_bitset, (void *)1);
     await_waiters(&word, PRIVATE, 1);
     int op = FUTEX_WAKE_OP | PRIVATE;
     assert_int_equal(futex(&other, op, 1, 1, &word, FUTEX_OP(FUTEX_OP_ADD, 5, FUTEX_OP_CMP_NE, 0)),
@@ -106,9 +100,7 @@ TEST(wake_op_changes_the_word_and_wakes_by_its_old_value)
 
 static void *map_shared_page(void)
 {
-    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    assert_ptr_not_equal(page, MAP_FAILED);
-    return page;
+    return map_pages(1, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
 }
 
 TEST(a_shared_futex_works_between_processes)
@@ -146,7 +138,7 @@ TEST(a_pi_futex_is_handed_to_its_waiter)
     assert_ok(futex(&word, FUTEX_TRYLOCK_PI, 0, 0, NULL, 0));
     assert_int_equal(word, gettid());
     assert_fails(futex(&word, FUTEX_LOCK_PI2, 0, 0, NULL, 0), EDEADLK);
-    pthread_t thread = start(lock_and_return_word, 0);
+    pthread_t thread = start_thread(lock_and_return_word, NULL);
     while (!(__atomic_load_n(&word, __ATOMIC_SEQ_CST) & FUTEX_WAITERS))
         sched_yield();
     assert_ok(futex(&word, FUTEX_UNLOCK_PI, 0, 0, NULL, 0));
@@ -167,7 +159,7 @@ TEST(a_requeued_waiter_returns_with_the_pi_futex)
 {
     assert_fails(futex(&word, FUTEX_WAIT_REQUEUE_PI, 0, 0, &word, 0), EINVAL);
     assert_fails(futex(&word, FUTEX_CMP_REQUEUE_PI, 2, 0, &other, 0), EINVAL);
-    pthread_t thread = start(wait_to_be_given_other, 0);
+    pthread_t thread = start_thread(wait_to_be_given_other, NULL);
     while (futex(&word, FUTEX_CMP_REQUEUE_PI, 1, 0, &other, 0) == 0)
         sched_yield();
     assert_int_equal(join(thread), 0);
@@ -203,7 +195,7 @@ TEST(a_contended_pi_mutex_excludes)
     pthread_mutex_t *mutex = new_mutex(PTHREAD_PRIO_INHERIT);
     pthread_t threads[3];
     for (int i = 0; i < 3; i++)
-        threads[i] = start(count_under, (uintptr_t)mutex);
+        threads[i] = start_thread(count_under, mutex);
     for (int i = 0; i < 3; i++)
         join(threads[i]);
     assert_int_equal(other, 600);
@@ -271,7 +263,7 @@ TEST(waitv_returns_the_index_that_was_woken)
     if (syscall(SYS_futex_waitv, list, 2, 0, &past, CLOCK_MONOTONIC) < 0 && errno == ENOSYS)
         skip(); /* before Linux 5.16 */
     assert_int_equal(errno, ETIMEDOUT);
-    pthread_t thread = start(wake_other, 0);
+    pthread_t thread = start_thread(wake_other, NULL);
     assert_int_equal(syscall(SYS_futex_waitv, list, 2, 0, NULL, 0), 1);
     join(thread);
     assert_fails(syscall(SYS_futex_waitv, list, 2, 0, &past, CLOCK_TAI), EINVAL);

@@ -15,6 +15,7 @@
 
 #define HOT 200
 #define THREADS 4
+#define SIGNALS 300
 
 /* Each makes getpgrp by its own pattern. `call_number` is the middle of `call_fixed`, and
  * `call_lookalike` has the usual pattern's bytes at the end of a longer instruction. */
@@ -153,30 +154,27 @@ static unsigned char *interrupted_at(const void *context)
 
 static atomic_int signal_count;
 
+/* It stops the timer itself, as on a slow machine the ticks may leave no time for anything else. */
 HANDLER(check_in_program)
 {
     extern unsigned char program_start[] __asm__("__executable_start"), etext[];
     CHECK(interrupted_at(context) >= program_start && interrupted_at(context) < etext);
-    signal_count++;
+    if (++signal_count == SIGNALS)
+        CHECK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0);
 }
 
 TEST_IN_CHILD(a_signal_always_finds_the_thread_in_its_own_code)
 {
     catch_signal(SIGALRM, check_in_program, 0);
-    struct itimerval often = {{0, 300}, {0, 300}}, never = {0};
+    struct itimerval often = {{0, 300}, {0, 300}};
     int group = getpgid(0);
     register long result __asm__("rax") = SYS_setitimer;
     __asm__ volatile("syscall"
                      : "+r"(result)
                      : "D"(ITIMER_REAL), "S"(&often), "d"(0)
                      : "rcx", "r11", "memory");
-    while (signal_count < 300)
+    while (signal_count < SIGNALS)
         CHECK(call_fixed() == group && call_branch(SYS_getpgrp) == group);
-    result = SYS_setitimer;
-    __asm__ volatile("syscall"
-                     : "+r"(result)
-                     : "D"(ITIMER_REAL), "S"(&never), "d"(0)
-                     : "rcx", "r11", "memory");
 }
 
 HANDLER(exit_if_at_load)

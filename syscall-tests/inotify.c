@@ -194,10 +194,7 @@ TEST(bad_requests_are_refused)
 /* Takes the pending signals, each of which must name `fd`, and counts them. */
 static int take_signals(int fd)
 {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGRTMIN);
-    assert_ok(sigprocmask(SIG_BLOCK, &set, NULL));
+    sigset_t set = block_signal(SIGRTMIN);
     int count = 0;
     for (siginfo_t info; sigtimedwait(&set, &info, &(struct timespec){0}) > 0; count++)
         assert_int_equal(info.si_fd, fd);

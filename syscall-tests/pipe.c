@@ -1,11 +1,10 @@
 /* Pipes and FIFOs. */
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "channels.h"
+#include "files.h"
 
 TEST(bad_arguments_leave_no_descriptors)
 {
@@ -149,10 +148,9 @@ TEST(direct_writes_are_packets)
 TEST(pipe_opens_again_through_proc)
 {
     int ends[2];
-    char name[64];
     assert_ok(pipe(ends));
     close_all(ends[1]);
-    (void)snprintf(name, sizeof(name), "/proc/self/fd/%d", ends[0]);
+    const char *name = proc_name_of(ends[0]);
     int reader = open(name, O_RDONLY), writer = open(name, O_WRONLY);
     assert_writes(writer, "again");
     assert_reads(reader, "again");
@@ -161,9 +159,7 @@ TEST(pipe_opens_again_through_proc)
 
 TEST(fifo_ends_wait_for_each_other)
 {
-    char directory[] = "/tmp/fifo-XXXXXX", name[64];
-    assert_non_null(mkdtemp(directory));
-    (void)snprintf(name, sizeof(name), "%s/fifo", directory);
+    const char *name = "fifo";
     assert_ok(mkfifo(name, 0600));
     assert_fails(open(name, O_WRONLY | O_NONBLOCK), ENXIO);
 
@@ -183,8 +179,6 @@ TEST(fifo_ends_wait_for_each_other)
     assert_reads(reader, "");
     assert_exits(child, 0);
     close_all(reader);
-    assert_ok(unlink(name));
-    assert_ok(rmdir(directory));
 }
 
 int main(void)
@@ -200,7 +194,7 @@ int main(void)
         cmocka_unit_test(size_is_a_power_of_two_that_holds_the_data),
         cmocka_unit_test(direct_writes_are_packets),
         cmocka_unit_test(pipe_opens_again_through_proc),
-        cmocka_unit_test(fifo_ends_wait_for_each_other),
+        SCRATCH_TEST(fifo_ends_wait_for_each_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

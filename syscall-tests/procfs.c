@@ -15,8 +15,8 @@
 #include <time.h>
 
 #include "abi/procfs.h"
+#include "children.h"
 #include "files.h"
-#include "forking.h"
 
 #define PAGE 4096
 
@@ -94,11 +94,6 @@ static int times_listed(const char *directory, const char *name)
     }
     assert_ok(closedir(dir));
     return count;
-}
-
-static void wait_forever(void)
-{
-    pause();
 }
 
 TEST(names_are_listed_once_and_spelled_one_way)

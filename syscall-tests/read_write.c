@@ -94,8 +94,7 @@ TEST(size_limit_shortens_then_fails_with_a_signal)
 {
     int fd = open_with("a", "");
     struct rlimit limit;
-    sigset_t set;
-    assert_ok(sigemptyset(&set) | sigaddset(&set, SIGXFSZ) | sigprocmask(SIG_BLOCK, &set, NULL));
+    sigset_t set = block_signal(SIGXFSZ);
     assert_ok(getrlimit(RLIMIT_FSIZE, &limit));
     assert_ok(setrlimit(RLIMIT_FSIZE, &(struct rlimit){3, limit.rlim_max}));
     ssize_t first = write(fd, "abcde", 5);

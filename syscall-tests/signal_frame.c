@@ -5,8 +5,8 @@
 #include <ucontext.h>
 
 #include "children.h"
+#include "pages.h"
 
-#define PAGE 4096L
 #define STACK_BYTES (16 * PAGE)
 #define AUTODISARM ((int)(1U << 31))
 #define TRAP_PAGE_FAULT 14
@@ -39,16 +39,9 @@ static void expect_fault(volatile char *address, bool writes, int number, int co
     CHECK(!!(seen_regs.gregs[REG_ERR] & FAULT_WAS_WRITE) == writes);
 }
 
-static char *map_pages(long count, int prot)
-{
-    char *pages = mmap(NULL, count * PAGE, prot, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(pages != MAP_FAILED);
-    return pages;
-}
-
 TEST_IN_CHILD(a_fault_gives_the_exact_address_and_whether_it_is_mapped)
 {
-    char *pages = map_pages(3, PROT_NONE);
+    char *pages = map_pages(3, PROT_NONE, ANONYMOUS, -1);
     CHECK(mprotect(pages, PAGE, PROT_READ) == 0 && munmap(pages + PAGE, PAGE) == 0);
     expect_fault(pages + 123, true, SIGSEGV, SEGV_ACCERR);
     expect_fault(pages + PAGE + 7, false, SIGSEGV, SEGV_MAPERR);
@@ -70,7 +63,7 @@ HANDLER(open_page)
 
 TEST_IN_CHILD(the_faulting_instruction_runs_again_after_the_handler)
 {
-    volatile char *page = map_pages(1, PROT_NONE);
+    volatile char *page = map_pages(1, PROT_NONE, ANONYMOUS, -1);
     catch_signal(SIGSEGV, open_page, 0);
     *page = 5;
     CHECK(*page == 5);
@@ -152,7 +145,7 @@ static stack_t stack, stack_in_handler;
 
 static void use_stack(int flags)
 {
-    stack = (stack_t){map_pages(STACK_BYTES / PAGE, PROT_READ | PROT_WRITE), flags, STACK_BYTES};
+    stack = (stack_t){map_pages(STACK_BYTES / PAGE, READ_WRITE, ANONYMOUS, -1), flags, STACK_BYTES};
     CHECK(sigaltstack(&stack, NULL) == 0);
 }
 

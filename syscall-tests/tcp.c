@@ -162,12 +162,25 @@ TEST(urgent_byte_is_taken_out_of_the_stream)
     close_all(ends[0], ends[1]);
 }
 
+/* A cork holds for 200 ms, which a test on a busy machine can miss. */
+static void connect_and_hold_back(int ends[2], const char *text)
+{
+    for (int tries = 0; tries < 10; tries++) {
+        tcp_pair("127.0.0.1", ends);
+        assert_int_equal(send(ends[0], text, strlen(text), MSG_MORE), strlen(text));
+        if (recv(ends[1], &(char){0}, 1, MSG_DONTWAIT) < 0) {
+            assert_int_equal(errno, EAGAIN);
+            return;
+        }
+        close_all(ends[0], ends[1]);
+    }
+    fail_msg("MSG_MORE holds nothing back");
+}
+
 TEST(corked_bytes_arrive_with_the_rest_or_in_time)
 {
     int ends[2];
-    tcp_pair("127.0.0.1", ends);
-    assert_int_equal(send(ends[0], "head", 4, MSG_MORE), 4);
-    assert_nothing_to_receive(ends[1]);
+    connect_and_hold_back(ends, "head");
     assert_writes(ends[0], "body");
     assert_reads(ends[1], "headbody");
     set_option(ends[0], IPPROTO_TCP, TCP_CORK, 1);

@@ -8,9 +8,9 @@
     do {                                                                                           \
         struct pty pty_ = open_pty();                                                              \
         CHANGE_SETTINGS(pty_.slave, change);                                                       \
-        say(pty_.master, keys);                                                                    \
+        assert_writes(pty_.master, keys);                                                          \
         expect(pty_.master, echoed);                                                               \
-        expect_one_read(pty_.slave, line);                                                         \
+        assert_reads(pty_.slave, line);                                                            \
         close_pty(pty_);                                                                           \
     } while (0)
 #define NO_CHANGE (void)t
@@ -96,20 +96,20 @@ TEST(keys_edit_the_line)
 TEST(a_read_takes_one_line_and_control_d_ends_one)
 {
     struct pty pty = open_pty();
-    say(pty.master, "one");
+    assert_writes(pty.master, "one");
     assert_int_equal(ready(pty.slave, POLLIN), 0);
-    say(pty.master, "\ntwo\004\004x");
+    assert_writes(pty.master, "\ntwo\004\004x");
     expect(pty.master, "one\r\ntwox");
     assert_int_equal(ready(pty.slave, POLLIN), POLLIN);
     assert_int_equal(ask(pty.slave, FIONREAD), 7);
-    expect_one_read(pty.slave, "one\n");
-    expect_one_read(pty.slave, "two");
-    expect_one_read(pty.slave, "");
+    assert_reads(pty.slave, "one\n");
+    assert_reads(pty.slave, "two");
+    assert_reads(pty.slave, "");
 
     assert_ok(fcntl(pty.slave, F_SETFL, O_NONBLOCK));
     assert_fails(read(pty.slave, &(char){0}, 1), EAGAIN);
     CHANGE_SETTINGS(pty.slave, t.c_lflag &= ~ICANON);
-    expect_one_read(pty.slave, "x");
+    assert_reads(pty.slave, "x");
     close_pty(pty);
 }
 
@@ -130,18 +130,18 @@ TEST(vmin_and_vtime_say_when_a_raw_read_returns)
 {
     struct pty pty = open_pty();
     CHANGE_SETTINGS(pty.slave, (cfmakeraw(&t), t.c_cc[VMIN] = 3));
-    say(pty.master, "\003\r");
+    assert_writes(pty.master, "\003\r");
     assert_int_equal(ready(pty.slave, POLLIN), 0);
-    say(pty.master, "c");
-    expect_one_read(pty.slave, "\003\rc");
+    assert_writes(pty.master, "c");
+    assert_reads(pty.slave, "\003\rc");
 
     CHANGE_SETTINGS(pty.slave, t.c_cc[VTIME] = 1);
-    say(pty.master, "d");
-    expect_one_read(pty.slave, "d");
+    assert_writes(pty.master, "d");
+    assert_reads(pty.slave, "d");
     CHANGE_SETTINGS(pty.slave, t.c_cc[VMIN] = 0);
-    expect_one_read(pty.slave, "");
+    assert_reads(pty.slave, "");
     CHANGE_SETTINGS(pty.slave, t.c_cc[VTIME] = 0);
-    expect_one_read(pty.slave, "");
+    assert_reads(pty.slave, "");
     close_pty(pty);
 }
 
@@ -149,10 +149,10 @@ TEST(output_is_processed)
 {
     struct pty pty = open_pty();
     CHANGE_SETTINGS(pty.slave, t.c_oflag |= XTABS | ONOCR | OLCUC);
-    say(pty.slave, "\rab\tc\n");
+    assert_writes(pty.slave, "\rab\tc\n");
     expect(pty.master, "AB      C\r\n");
     CHANGE_SETTINGS(pty.slave, t.c_oflag &= ~OPOST);
-    say(pty.slave, "a\t\n");
+    assert_writes(pty.slave, "a\t\n");
     expect(pty.master, "a\t\n");
     close_pty(pty);
 }
@@ -189,18 +189,18 @@ TEST(output_stops_and_starts)
     struct pty pty = open_pty();
     CHANGE_SETTINGS(pty.slave, t.c_lflag &= ~ECHO);
     assert_ok(fcntl(pty.slave, F_SETFL, O_NONBLOCK));
-    say(pty.master, "\023");
+    assert_writes(pty.master, "\023");
     assert_int_equal(ready(pty.slave, POLLIN | POLLOUT), 0);
     assert_fails(write(pty.slave, "a", 1), EAGAIN);
-    say(pty.master, "\021");
+    assert_writes(pty.master, "\021");
     assert_int_equal(ready(pty.slave, POLLIN | POLLOUT), POLLOUT);
 
     /* The start key does not undo tcflow. */
     assert_ok(tcflow(pty.slave, TCOOFF));
-    say(pty.master, "\021");
+    assert_writes(pty.master, "\021");
     assert_int_equal(ready(pty.slave, POLLIN | POLLOUT), 0);
     assert_ok(tcflow(pty.slave, TCOON));
-    say(pty.slave, "b");
+    assert_writes(pty.slave, "b");
     expect(pty.master, "b");
     close_pty(pty);
 }
@@ -209,7 +209,7 @@ TEST(packet_mode_reports_flushes_and_flow)
 {
     char packet[8];
     struct pty pty = open_pty();
-    say(pty.master, "lost\n");
+    assert_writes(pty.master, "lost\n");
     expect(pty.master, "lost\r\n");
     assert_ok(ioctl(pty.master, TIOCPKT, &(int){1}));
     assert_ok(tcflush(pty.slave, TCIOFLUSH));
@@ -221,7 +221,7 @@ TEST(packet_mode_reports_flushes_and_flow)
     CHANGE_SETTINGS(pty.slave, t.c_iflag &= ~IXON);
     assert_int_equal(read(pty.master, packet, sizeof(packet)), 1);
     assert_int_equal(packet[0], TIOCPKT_NOSTOP);
-    say(pty.slave, "x");
+    assert_writes(pty.slave, "x");
     assert_int_equal(read(pty.master, packet, sizeof(packet)), 2);
     assert_memory_equal(packet, "\0x", 2);
     close_pty(pty);
@@ -230,7 +230,7 @@ TEST(packet_mode_reports_flushes_and_flow)
 TEST(the_master_drains_the_output_after_the_last_slave_closes)
 {
     struct pty pty = open_pty();
-    say(pty.slave, "last");
+    assert_writes(pty.slave, "last");
     assert_ok(close(pty.slave));
     expect(pty.master, "last");
     assert_fails(read(pty.master, &(char){0}, 1), EIO);

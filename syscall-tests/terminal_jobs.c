@@ -35,7 +35,7 @@ TEST_IN_CHILD(a_leader_gets_the_first_terminal_that_it_opens)
     assert_ok(open(ptsname(pty.master), O_RDWR));
     assert_int_equal(tcgetpgrp(pty.slave), getpid());
     assert_int_equal(tcgetsid(pty.master), getpid());
-    say(must_open("/dev/tty", O_RDWR), "mine");
+    assert_writes(must_open("/dev/tty", O_RDWR), "mine");
     expect(pty.master, "mine");
     assert_fails(ioctl(open_pty().slave, TIOCSCTTY, 0), EPERM);
 
@@ -72,7 +72,7 @@ TEST_IN_CHILD(keys_and_resizes_signal_the_foreground)
     start_session();
     for (size_t i = 0; i < sizeof(keys) / sizeof(keys[0]); i++) {
         block_signal(keys[i].signal);
-        say(own.master, keys[i].key);
+        assert_writes(own.master, keys[i].key);
         assert_signal_comes(keys[i].signal);
     }
     block_signal(SIGWINCH);
@@ -86,7 +86,7 @@ static void read_in_the_background(void)
     signal(SIGTTIN, SIG_IGN);
     assert_fails(read(own.slave, &(char){0}, 1), EIO);
     signal(SIGTTIN, SIG_DFL);
-    expect_one_read(own.slave, "go\n");
+    assert_reads(own.slave, "go\n");
 }
 
 TEST_IN_CHILD(a_background_read_stops_until_it_is_in_the_foreground)
@@ -96,18 +96,18 @@ TEST_IN_CHILD(a_background_read_stops_until_it_is_in_the_foreground)
     assert_stops(job, SIGTTIN);
     assert_ok(tcsetpgrp(own.slave, job));
     assert_ok(kill(job, SIGCONT));
-    say(own.master, "go\n");
+    assert_writes(own.master, "go\n");
     assert_exits(job, 0);
 }
 
 static void write_in_the_background(void)
 {
     assert_ok(setpgid(0, 0));
-    say(own.slave, "free");
+    assert_writes(own.slave, "free");
     signal(SIGTTOU, SIG_IGN);
     CHANGE_SETTINGS(own.slave, t.c_lflag |= TOSTOP);
     signal(SIGTTOU, SIG_DFL);
-    say(own.slave, "held");
+    assert_writes(own.slave, "held");
 }
 
 static void change_settings_in_the_background(void)
@@ -127,7 +127,7 @@ TEST_IN_CHILD(background_changes_stop_and_so_do_writes_under_tostop)
         assert_ok(kill(jobs[i], SIGKILL));
         assert_killed(jobs[i], SIGKILL);
     }
-    expect_one_read(own.master, "free");
+    assert_reads(own.master, "free");
 }
 
 TEST_IN_CHILD(closing_the_master_signals_the_leader)
@@ -146,7 +146,7 @@ static int report[2];
 static void outlive_the_leader(void)
 {
     assert_signal_comes(SIGHUP);
-    say(report[1], "hung up");
+    assert_writes(report[1], "hung up");
 }
 
 static void lead_and_exit(void)
@@ -172,7 +172,7 @@ ROOT_TEST_IN_CHILD(vhangup_cuts_off_old_descriptors_only)
     assert_ok(vhangup());
     assert_signal_comes(SIGHUP);
     assert_fails(write(own.slave, "old", 3), EIO);
-    say(must_open(ptsname(own.master), O_RDWR), "new");
+    assert_writes(must_open(ptsname(own.master), O_RDWR), "new");
     expect(own.master, "new");
 }
 

@@ -2,12 +2,10 @@
  * for them with `expect` or `ready` before it looks at anything else. */
 #pragma once
 
-#include <poll.h>
-#include <sys/ioctl.h>
 #include <termios.h>
 
+#include "channels.h"
 #include "files.h"
-#include "forking.h"
 
 struct pty {
     int master, slave;
@@ -26,11 +24,6 @@ static inline void close_pty(struct pty pty)
     assert_ok(close(pty.master));
 }
 
-static inline void say(int fd, const char *text)
-{
-    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
-}
-
 /* Reads until it has as many bytes as `text` has. */
 static inline void expect(int fd, const char *text)
 {
@@ -40,13 +33,6 @@ static inline void expect(int fd, const char *text)
         assert_true(count > 0);
         length += (size_t)count;
     }
-    assert_string_equal(found, text);
-}
-
-static inline void expect_one_read(int fd, const char *text)
-{
-    char found[256] = "";
-    assert_ok(read(fd, found, sizeof(found) - 1));
     assert_string_equal(found, text);
 }
 
