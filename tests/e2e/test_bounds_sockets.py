@@ -29,22 +29,6 @@ class Sockets(BoundsTest):
         """
         self.assertEqual(self.guest(program).split(), [str(4 * MIB), str(256 * MIB)] * 2)
 
-    @row("ephemeral ports", "32768 to 60999")
-    def test_ports(self):
-        program = """
-            def bind(_):
-                kept.append(socket.socket())
-                kept[-1].bind(("127.0.0.1", 0))
-            attempt(bind, range(30_000))
-            ports = {end.getsockname()[1] for end in kept[:-1]}
-            print(min(ports), max(ports))
-            listener = kept[0]
-            listener.listen()
-            print(errno.errorcode[socket.socket().connect_ex(listener.getsockname())], flush=True)
-            os._exit(0)
-        """
-        self.assertEqual(self.guest(program), "28232 EADDRINUSE 32768 60999 EADDRNOTAVAIL")
-
     @row("errors kept for", "64")
     def test_error_queue(self):
         program = """

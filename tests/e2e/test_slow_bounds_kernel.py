@@ -53,6 +53,22 @@ class Kernel(BoundsTest):
         program = f"{HELPERS}attempt(watch, {up_to(MIB)})"
         self.assertEqual(self.guest(program, memory=GIB), "1048577 ENOSPC")
 
+    @row("ephemeral ports", "32768 to 60999")
+    def test_ports(self):
+        program = """
+            def bind(_):
+                kept.append(socket.socket())
+                kept[-1].bind(("127.0.0.1", 0))
+            attempt(bind, range(30_000))
+            ports = {end.getsockname()[1] for end in kept[:-1]}
+            print(min(ports), max(ports))
+            listener = kept[0]
+            listener.listen()
+            print(errno.errorcode[socket.socket().connect_ex(listener.getsockname())], flush=True)
+            os._exit(0)
+        """
+        self.assertEqual(self.guest(program), "28232 EADDRINUSE 32768 60999 EADDRNOTAVAIL")
+
     @row("the sentry's heap", "2 GiB")
     def test_heap(self):
         program = """
