@@ -5,7 +5,7 @@ from pathlib import Path
 
 import report
 from host import BenchError
-from measure import NATIVE, Results, Setting, measure
+from measure import NATIVE, Results, Setting, measure, with_options
 from workloads import Workload
 
 PLAIN, AUDITED = "stockade", "stockade --audit"
@@ -14,11 +14,9 @@ JOBS = ("make", "spawn", "untar")
 
 
 def measure_audit(workloads: list[Workload], setting: Setting) -> Results:
-    if PLAIN not in setting.contenders:
-        raise BenchError("the audit mode needs the contender stockade")
     log = Path("..", "bench-audit.jsonl").resolve()
-    *words, end = setting.contenders[PLAIN]
-    contenders = {NATIVE: [], PLAIN: [*words, end], AUDITED: [*words, "--audit", str(log), end]}
+    plain = setting.stockade("audit")
+    contenders = {NATIVE: [], PLAIN: plain, AUDITED: with_options(plain, "--audit", str(log))}
     chosen = [workload for workload in workloads if workload.name in JOBS]
     if not chosen:
         raise BenchError(f"the audit mode takes the workloads {', '.join(JOBS)}")

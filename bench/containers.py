@@ -15,7 +15,7 @@ from pathlib import Path
 
 import report
 from host import BenchError
-from measure import NATIVE, Contenders, Results, Setting, measure
+from measure import NATIVE, RUNSC_FLAGS, Contenders, Results, Setting, measure
 from workloads import Workload
 
 PROGRAM = "/bin/true"
@@ -42,8 +42,7 @@ def measure_containers(build: Path, runsc: Path | None, runs: int, timeout: floa
         raise BenchError("the containers mode needs runc on PATH")
     runtimes = {"runc": ["runc"], "stockade": [str(build / "stockade-oci")]}
     if runsc:
-        # Without --network=none, runsc changes the host's firewall.
-        flags = ["--network=none", "--ignore-cgroups", *(["--rootless"] if os.geteuid() else [])]
+        flags = [*RUNSC_FLAGS, *(["--rootless"] if os.geteuid() else [])]
         runtimes["gvisor"] = [str(runsc), *flags]
     # The states go to memory, as they do under /run.
     with (

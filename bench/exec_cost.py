@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import host
 import report
-from host import BenchError
 from measure import NATIVE, Results, Setting, measure
 from workloads import Workload
 
@@ -18,9 +17,7 @@ RUNS_LEAST = 51  # Each takes milliseconds.
 
 
 def measure_exec(setting: Setting) -> Results:
-    if "stockade" not in setting.contenders:
-        raise BenchError("the exec mode needs the contender stockade")
-    run = setting.contenders["stockade"]
+    run = setting.stockade("exec")
     program, _, *options, _ = run
     contenders = {NATIVE: [], RUN: run, EXEC: [program, "exec", NAME, "--"]}
     with tempfile.TemporaryDirectory(dir="..") as state:

@@ -20,6 +20,8 @@ from workloads import Workload
 NATIVE = "native"
 INSIDE_TIME = re.compile(rb"^ns_each=([0-9.]+)\n", re.MULTILINE)
 EXCERPT_BYTES = 300
+# Without --network=none, runsc changes the host's firewall.
+RUNSC_FLAGS = ["--network=none", "--ignore-cgroups"]
 
 # What goes before the command, by contender. The native one comes first.
 Contenders = dict[str, list[str]]
@@ -32,6 +34,12 @@ class Setting:
     timeout: float
     copies: int = 1  # that run at once
     bystanders: tuple[int, ...] = ()  # our children that are no part of a run
+
+    def stockade(self, mode: str) -> list[str]:
+        """What goes before a command under Stockade, for a mode that needs it."""
+        if "stockade" not in self.contenders:
+            raise BenchError(f"the {mode} mode needs the contender stockade")
+        return self.contenders["stockade"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,11 @@ def ratio(row: dict[str, Series], contender: str) -> float | None:
     if row[contender].error or row[NATIVE].error:
         return None
     return row[contender].median / row[NATIVE].median
+
+
+def with_options(prefix: list[str], *options: str) -> list[str]:
+    """Stockade's prefix ends with `--`; the native one is empty."""
+    return [*prefix[:-1], *options, "--"] if prefix else []
 
 
 def instantiate(command: list[str], copies: int) -> list[list[str]]:

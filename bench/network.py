@@ -16,7 +16,7 @@ from pathlib import Path
 
 import host
 from host import BenchError
-from measure import NATIVE, Setting
+from measure import NATIVE, Setting, with_options
 
 LOOPBACK = "127.0.0.1"
 NAME, ADDRESS = "bench.test", "44.77.0.10"  # public to Stockade, and on our own loopback device
@@ -62,11 +62,6 @@ class Rates:
 
 # By job, then by contender.
 NetworkResults = dict[str, dict[str, Rates]]
-
-
-def with_options(prefix: list[str], *options: str) -> list[str]:
-    """Stockade's prefix ends with `--`; the native one is empty."""
-    return [*prefix[:-1], *options, "--"] if prefix else []
 
 
 def output_of(command: list[str]) -> str:

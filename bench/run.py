@@ -43,7 +43,7 @@ from containers import containers_table, measure_containers
 from density import Density, measure_density
 from exec_cost import exec_table, measure_exec
 from host import BenchError
-from measure import NATIVE, Contenders, Results, Setting, busy_cores, measure
+from measure import NATIVE, RUNSC_FLAGS, Contenders, Results, Setting, busy_cores, measure
 from network import NetworkResults, enter_own_network, measure_network
 from storage import measure_storage, storage_table
 from workloads import SCALES, WORKLOADS, Workload, scaled
@@ -175,8 +175,7 @@ def enter_directory(options: argparse.Namespace) -> Path:
 def find_contenders(options: argparse.Namespace, work: Path) -> Contenders:
     platform = ["--platform", options.platform] if options.platform else []
     view = shlex.split("--unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp")
-    # Without --network=none, runsc changes the host's firewall.
-    gvisor = ["--rootless", "--network=none", "--ignore-cgroups", "do"]
+    gvisor = ["--rootless", *RUNSC_FLAGS, "do"]
     known = {
         "stockade": ([str(options.build / "stockade"), "run", "-q", *platform, "--"], "build it"),
         "bubblewrap": (["bwrap", *view, "--bind", str(work), str(work)], "install bubblewrap"),

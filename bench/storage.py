@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 import report
-from host import BenchError
 from measure import Results, Series, Setting
 
 FILES = 10_000
@@ -61,8 +60,7 @@ def one_round(stockade: str, size: int) -> dict[str, float]:
 
 
 def measure_storage(setting: Setting) -> Results:
-    if "stockade" not in setting.contenders:
-        raise BenchError("the storage mode needs the contender stockade")
+    stockade = setting.stockade("storage")[0]
     results: Results = {name: {} for name in SIZES}
     before = Path.cwd()
     with tempfile.TemporaryDirectory(prefix="bench-storage-", dir=before.parent) as top:
@@ -72,7 +70,7 @@ def measure_storage(setting: Setting) -> Results:
         try:
             for name, size in SIZES.items():
                 for _ in range(setting.runs):
-                    for step, seconds in one_round(setting.contenders["stockade"][0], size).items():
+                    for step, seconds in one_round(stockade, size).items():
                         results[name].setdefault(step, Series()).seconds.append(seconds)
         finally:
             os.chdir(before)
