@@ -65,7 +65,9 @@ class Isolation(SandboxTest):
 
     def test_no_host_process_is_seen_or_signalled(self):
         bystander = self.start_native("sleep", "1234")
-        output = self.sh(f"! kill -0 {bystander.pid} 2>&-; cat /proc/[0-9]*/comm", "-u", "0")
+        output = self.sh(
+            f"kill -0 {bystander.pid} 2>&- && exit 1; cat /proc/[0-9]*/comm", "-u", "0"
+        )
         self.assertLessEqual(set(output.split()), {"init", "bash", "cat"})
         self.assertIsNone(bystander.poll())
 
@@ -121,7 +123,7 @@ for family, address in ((socket.AF_INET, {listeners[0].getsockname()}),
 
     def test_a_hard_link_does_not_make_a_file_writable(self):
         shown = self.write(self.root / "shown/file", "old")
-        script = f"! ln {shown} link 2>&-; ! ln -L /proc/self/fd/3 link 3<{shown} 2>&-; ls"
+        script = f"! ln {shown} link && ! ln -L /proc/self/fd/3 link 3<{shown} && ls"
         self.assertEqual(self.sh(script, "--write", ".", "--read", shown.parent), "")
         self.assertEqual(shown.stat().st_nlink, 1)
 

@@ -7,18 +7,26 @@ import subprocess
 
 from harness import SandboxTest, both_platforms, needs
 
+BY_NAME = """
+    ln -s /dev/stderr /tmp/log; echo logged >/tmp/log; echo again >>/tmp/log
+    touch /dev/stdout; cat /dev/stdin >/dev/stdout
+    cat <(echo substituted) >>/proc/self/fd/1; echo last >>/dev/stdout
+"""
+WRITTEN_BY_NAME = ("typed\nsubstituted\nlast\n", "logged\nagain\n")
+
 
 @both_platforms
 class Streams(SandboxTest):
     def test_streams_open_by_name_for_any_user(self):
-        script = """
-            ln -s /dev/stderr /tmp/log; echo logged >/tmp/log
-            touch /dev/stdout; cat /dev/stdin >/dev/stdout
-            cat <(echo substituted) >>/proc/self/fd/1
-        """
-        for user in [], ["-u", "0"], ["-u", "1234"]:
-            result = self.sandbox("-q", *user, "bash", "-ec", script, input="typed\n")
-            self.assertEqual((result.stdout, result.stderr), ("typed\nsubstituted\n", "logged\n"))
+        for user in [], ["-u", "0"], ["-u", "1234"], ["-u", "777:777"]:
+            result = self.sandbox("-q", *user, "bash", "-ec", BY_NAME, input="typed\n")
+            self.assertEqual((self.succeed(result), result.stderr), WRITTEN_BY_NAME)
+
+    def test_files_open_by_name(self):
+        source, out, err = self.write("in", "typed\n"), self.write("out", ""), self.write("err", "")
+        with source.open() as stdin, out.open("w") as stdout, err.open("w") as stderr:
+            self.sh(BY_NAME, "-u", "777", stdin=stdin, stdout=stdout, stderr=stderr)
+        self.assertEqual((out.read_text(), err.read_text()), WRITTEN_BY_NAME)
 
     def test_a_name_gives_no_more_access_than_the_stream(self):
         source = self.write(self.root / "source", "kept")

@@ -61,28 +61,6 @@ print(os.getcwd())
         self.assertEqual(self.python(program), "/tmp\n")
 
 
-class StreamsByName(SandboxTest):
-    SCRIPT = """
-        ln -s /dev/stderr /tmp/log; echo logged >> /tmp/log
-        touch /dev/stdout; cat /dev/stdin <(echo substituted) >> /dev/stdout
-    """
-
-    def test_pipes_open_by_name_for_any_user(self):
-        for options in ([], ["-u", "0"], ["-u", "777:777"]):
-            with self.subTest(options):
-                result = self.sandbox("-q", *options, "bash", "-ec", self.SCRIPT, input="given\n")
-                self.assertEqual(self.succeed(result), "given\nsubstituted\n")
-                self.assertEqual(result.stderr, "logged\n")
-
-    def test_files_open_by_name(self):
-        source, out, err = (self.write(name, "") for name in ("in", "out", "err"))
-        source.write_text("given\n")
-        with source.open() as stdin, out.open("w") as stdout, err.open("w") as stderr:
-            self.sh(self.SCRIPT, "-u", "777", stdin=stdin, stdout=stdout, stderr=stderr)
-        self.assertEqual(out.read_text(), "given\nsubstituted\n")
-        self.assertEqual(err.read_text(), "logged\n")
-
-
 @needs("python3")
 class GuestMounts(SandboxTest):
     def test_guest_root_cannot_loosen_or_remove_what_the_policy_mounted(self):
