@@ -16,16 +16,15 @@ import select
 import shutil
 import signal
 import socket
-import socketserver
 import ssl
 import subprocess
 import tempfile
-import threading
 import unittest
 from pathlib import Path
 
 import namespace
 from harness import AS_USER, GID, PATH, TIMEOUT, UID, SandboxTest, remove_tree, wait_until
+from servers import serve, serve_during
 
 # Stockade must class these as public. They are on the lab's loopback device, and lead nowhere else.
 WEB, OTHER, DENIED, RESOLVER = "44.77.0.10", "44.77.0.11", "44.77.0.12", "44.77.0.53"
@@ -60,6 +59,7 @@ http {{
         ssl_certificate server.pem;
         ssl_certificate_key server.key;
         root www;
+        location = /flush {{ access_log off; return 204; }}
         location = /redirect {{ return 302 $arg_to; }}
         location ~ ^/(echo|git/) {{
             proxy_pass http://127.0.0.1:{port};
@@ -101,17 +101,6 @@ class Application(http.server.BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-
-def serve(handler, address="127.0.0.1", port=0, kind=socketserver.ThreadingTCPServer):
-    """Runs a socketserver handler in threads of this process, and returns the server."""
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    traits = {"address_family": family, "daemon_threads": True, "allow_reuse_address": True}
-    server = type("Server", (kind,), {**traits, "request_queue_size": 512})(
-        (address, port), handler
-    )
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    return server
 
 
 def listens(address, port):
@@ -236,6 +225,10 @@ class Lab:
 
     def requests(self):
         """Every (server address, host, path) that nginx ever served."""
+        # It logs a request after answering it, but before its one process takes the next.
+        with socket.create_connection((WEB, 80), TIMEOUT) as flush:
+            flush.sendall(b"GET /flush HTTP/1.0\r\n\r\n")
+            flush.recv(1024)
         return [tuple(line.split()) for line in (self.root / "access.log").read_text().splitlines()]
 
 
@@ -273,11 +266,7 @@ class LabTest(SandboxTest):
         return self.lab.requests()[self.earlier_requests :]
 
     def serve(self, *arguments, **keywords):
-        """As the function `serve`, until the test ends. Returns the port."""
-        server = serve(*arguments, **keywords)
-        self.addCleanup(server.server_close)
-        self.addCleanup(server.shutdown)
-        return server.server_address[1]
+        return serve_during(self, *arguments, **keywords)
 
     def listener(self, address, kind=socket.SOCK_STREAM):
         """A socket that never answers, for `assert_untouched`, and its port."""
@@ -300,10 +289,3 @@ class LabTest(SandboxTest):
         """The command failed by itself, and Stockade told the user what it had refused."""
         self.assertNotIn(result.returncode, (0, 124, 125), result.stdout + result.stderr)
         self.assertRegex(result.stderr, rf"stockade: .*{re.escape(name)}")
-
-
-class Echo(socketserver.BaseRequestHandler):
-    def handle(self):
-        with contextlib.suppress(ConnectionError):
-            while data := self.request.recv(65536):
-                self.request.sendall(data)

@@ -26,6 +26,10 @@ class NamedTest(SandboxTest):
     def boot(self, *options, name="box"):
         self.ok("start", "--platform", self.platform, *options, name)
 
+    def leave(self, script, *options, name="box"):
+        """Leaves a stopped sandbox in which the script has run."""
+        return self.sh(script, "--name", name, *options)
+
     def inside(self, script, *options, name="box"):
         return self.ok("exec", *options, name, "bash", "-ec", script)
 

@@ -22,11 +22,11 @@ from pathlib import Path
 
 import namespace
 from harness import IS_ROOT, PATH, TIMEOUT, process_facts, staged, wait_until
-from namespace import MS_BIND, MS_REC, check, libc
+from namespace import MNT_DETACH, MS_BIND, MS_REC, check, libc
 
 CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC = 0x2000000, 0x4000000, 0x8000000
 CLONE_NEWPID = 0x20000000
-MS_MOVE, MS_SHARED, MNT_DETACH = 0x2000, 0x100000, 2
+MS_MOVE, MS_SHARED = 0x2000, 0x100000
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 CGROUPS = Path("/sys/fs/cgroup")
 PRIVATE = ("/run", "/var/lib", "/var/tmp", "/var/cache", "/var/log", "/dev/shm")
@@ -316,6 +316,11 @@ class Bundle:
     def save(self):
         if self.config is not None:
             (self.path / "config.json").write_text(json.dumps(self.config))
+
+    def change(self, path, value):
+        """Sets a property such as "process.user"."""
+        parent, _, key = path.rpartition(".")
+        (self.config[parent] if parent else self.config)[key] = value
 
     def bind(self, source, destination, *options):
         entry = {"destination": destination, "source": str(source), "options": ["rbind", *options]}

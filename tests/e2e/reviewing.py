@@ -4,7 +4,8 @@ import json
 import os
 import stat
 
-from harness import SandboxTest, needs, stockade
+from harness import needs, stockade
+from named import NamedTest
 
 GITCONFIG = "[user]\n\tname = T\n\temail = t@example.org\n[maintenance]\n\tauto = false\n"
 
@@ -51,30 +52,19 @@ def tree(top, for_git=False):
 
 
 @needs("git")
-class ReviewTest(SandboxTest):
+class ReviewTest(NamedTest):
     """Its sandbox is named "box"."""
 
     def setUp(self):
         super().setUp()
-        self.env["STOCKADE_HOME"] = str(self.root / "state")
         self.write(self.home / ".gitconfig", GITCONFIG)
+        self.addCleanup(self.cli, "stop", "box")  # Only an orderly end is checked for leaks.
 
     def host(self, script, **overrides):
         return self.succeed(self.native("bash", "-ec", script, **overrides))
 
     def commit_all(self):
         self.host("git init -q -b main --template=; git add .; git commit -qm first")
-
-    def boot(self, *options, name="box"):
-        self.addCleanup(self.cli, "stop", name)
-        self.ok("start", *options, name)
-
-    def guest(self, script, name="box"):
-        return self.ok("exec", name, "bash", "-ec", script)
-
-    def leave(self, script, *options, name="box"):
-        """Leaves a stopped sandbox in which the script has run."""
-        return self.sh(script, "--name", name, *options)
 
     def expected(self, *scripts):
         """The tree that the scripts make natively."""

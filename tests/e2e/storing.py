@@ -29,10 +29,6 @@ for top in sys.argv[1:]:
 
 
 class StorageTest(NamedTest):
-    def leave(self, script, *options, name="box"):
-        """Leaves a stopped sandbox in which the script has run."""
-        return self.sh(script, "--name", name, *options)
-
     def look(self, script, source="box"):
         return self.sh(script, "--from", source)
 

@@ -2,7 +2,6 @@
 
 import shlex
 import socket
-import unittest
 
 from harness import SandboxTest, needs
 
@@ -144,7 +143,3 @@ class Unexplained(AdviceTest):
     def test_success(self):
         data = self.write(self.root / "data", "")
         self.assertNotIn("stockade:", self.sandbox("sh", "-c", f"cat {data}; true").stderr)
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -5,7 +5,6 @@ import contextlib
 import select
 import socket
 import socketserver
-import unittest
 
 import lab_services
 from harness import both_platforms, needs
@@ -263,7 +262,3 @@ class UpstreamProxy(LabTest):
         self.env["NO_PROXY"] = "other.test,allowed.test"
         self.assertEqual(self.sh("curl -fsS https://allowed.test/hello", *ALLOW), HELLO)
         self.assertEqual(self.tunnels, [])
-
-
-if __name__ == "__main__":
-    unittest.main()

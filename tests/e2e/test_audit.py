@@ -3,7 +3,6 @@
 import os
 import resource
 import signal
-import unittest
 
 from audit_log import Audited, having, records
 from harness import SandboxTest, descendants, wait_until
@@ -214,7 +213,3 @@ class TheFile(Audited, SandboxTest):
         )
         self.assertEqual(result.returncode, 125)
         self.assertRegex(result.stderr, "^stockade: cannot write the audit log .*File too large")
-
-
-if __name__ == "__main__":
-    unittest.main()

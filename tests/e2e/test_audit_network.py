@@ -2,7 +2,6 @@
 
 import json
 import socket
-import unittest
 
 from audit_log import Audited, having, records
 from harness import needs
@@ -91,7 +90,3 @@ class Network(Audited, LabTest):
         self.assert_has(log, source="gofer", path=f"{self.project}/file-{'*' * len(SECRET)}")
         self.assertTrue(self.assert_has(log, truncated=True)["argv"][1].endswith("0" + "*" * 16))
         self.assertNotIn(SECRET[:8].lower(), json.dumps([log, report]).lower())
-
-
-if __name__ == "__main__":
-    unittest.main()

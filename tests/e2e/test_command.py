@@ -6,23 +6,23 @@ import re
 import shutil
 import socket
 
-from harness import GID, PROGRAMS, REPOSITORY, UID, SandboxTest, not_sanitized, staged, stockade
+from harness import GID, PROGRAMS, REPOSITORY, UID, SandboxTest, not_sanitized, staged
 
 
 class Usage(SandboxTest):
     def refusal(self, *arguments, status=125, **overrides):
         """The one line that a refused command prints."""
-        result = self.native(stockade(), *arguments, **overrides)
+        result = self.cli(*arguments, **overrides)
         self.assertEqual((result.returncode, result.stdout), (status, ""), result.stderr)
         self.assertRegex(result.stderr, r"\Astockade: [^\n]*\n\Z")
         return result.stderr
 
     def test_help_and_version(self):
         for arguments in (["--help"], ["run", "--help"]):
-            text = self.succeed(self.native(stockade(), *arguments))
+            text = self.ok(*arguments)
             self.assertIn("stockade run python3 job.py", text)
             self.assertIn(".env included", text)
-        self.assertRegex(self.succeed(self.native(stockade(), "--version")), r"^stockade \d+\.\d+")
+        self.assertRegex(self.ok("--version"), r"^stockade \d+\.\d+")
 
     def test_bad_usage_names_the_cause(self):
         self.assertIn("no command", self.refusal())
@@ -178,7 +178,7 @@ class Listings(SandboxTest):
     def test_the_system_call_page_is_current(self):
         self.assertEqual(
             (REPOSITORY / "docs/syscalls.md").read_text(),
-            self.succeed(self.native(stockade(), "syscalls", "--markdown")),
+            self.ok("syscalls", "--markdown"),
             "run: build/stockade syscalls --markdown >docs/syscalls.md",
         )
 
@@ -195,15 +195,15 @@ class Listings(SandboxTest):
             self.assertEqual(listed[process], allowed, process)
 
     def test_calls_and_filters_are_listed(self):
-        report = json.loads(self.succeed(self.native(stockade(), "syscalls", "--json")))
+        report = json.loads(self.ok("syscalls", "--json"))
         calls = {call["name"]: call for call in report["syscalls"]}
         self.assertEqual(calls["read"], {"name": "read", "number": 0, "support": "full"})
         self.assertEqual(calls["bpf"]["support"], "absent")
         self.assertEqual(set(report["host_filters"]), {"guest", "sentry", "gofer", "egress"})
-        text = self.succeed(self.native(stockade(), "syscalls"))
+        text = self.ok("syscalls")
         for rules in report["host_filters"].values():
             for rule in rules:
                 self.assertIn(rule["why"], text)
 
     def test_the_doctor_reports_in_words(self):
-        self.assertIn("Stockade runs here", self.succeed(self.native(stockade(), "doctor")))
+        self.assertIn("Stockade runs here", self.ok("doctor"))

@@ -32,7 +32,7 @@ class Copy(ReviewTest):
         )
         self.boot()
         self.ok("cp", top, "box:/tmp/running")
-        self.assertEqual(self.guest("cat /tmp/running/new/inner/b"), "b\n")
+        self.assertEqual(self.inside("cat /tmp/running/new/inner/b"), "b\n")
         self.ok("cp", "box:/tmp/running", self.root / "first")
         self.ok("stop", "box")
         self.ok("cp", self.root / "first", "box:stopped")
@@ -46,7 +46,7 @@ class Copy(ReviewTest):
     def test_the_rules_for_directories_hold_both_ways(self):
         self.host(SOURCES)
         self.boot()
-        self.guest(f"cd /tmp; {SOURCES}")
+        self.inside(f"cd /tmp; {SOURCES}")
         listing = "find to -type f | xargs grep -L old | sort"
         for source, to in (("from/", "box:/tmp/to/"), ("box:/tmp/from/", "to/")):
             for name, destination, _ in RULES:
@@ -58,20 +58,20 @@ class Copy(ReviewTest):
                     self.assertRegex(result.stderr, rf"\Astockade: .*{message}.*\n\Z")
         made = sorted(f"to/{file}" for _, _, file in RULES)
         self.assertEqual(sorted(self.host(listing).split()), made)
-        self.assertEqual(sorted(self.guest(f"cd /tmp; {listing}").split()), made)
+        self.assertEqual(sorted(self.inside(f"cd /tmp; {listing}").split()), made)
 
     def test_what_comes_out_is_tamed(self):
         outside = self.write(self.root / "outside/file", "outside\n").parent
         self.write("out/.git/config", "mine\n")
         self.boot()
-        self.guest(f"""
+        self.inside(f"""
             mkdir -p /tmp/out/.git; cd /tmp/out; echo evil >.git/config; mkfifo fifo; touch .envrc
             touch setuid; chmod 6755 setuid; ln -s {outside} dir; ln -s {outside}/file file
         """)
         self.assertRegex(self.cli("cp", "box:/tmp/out", ".").stderr, r'out/\.git" was left out')
         self.assertEqual(set(tree(self.project / "out")), {".envrc", "setuid", "dir", "file"})
         self.assertEqual(tree(self.project)["out/setuid"], (0o100755, b""))
-        self.guest("cd /tmp/out; rm dir file; mkdir dir; echo evil | tee file dir/file")
+        self.inside("cd /tmp/out; rm dir file; mkdir dir; echo evil | tee file dir/file")
         for name in ("dir", "file"):
             self.assertIn("refusing", self.cli("cp", "box:/tmp/out/file", f"out/{name}").stderr)
         self.ok("cp", "box:/tmp/out", ".")
@@ -93,7 +93,7 @@ class Copy(ReviewTest):
     def test_a_copy_that_is_too_large_keeps_the_old_file(self):
         self.write("old", "old")
         self.boot()
-        self.guest("cd /tmp; truncate -s 1T huge; mkdir two; truncate -s 1M two/a two/b")
+        self.inside("cd /tmp; truncate -s 1T huge; mkdir two; truncate -s 1M two/a two/b")
         for words in (["box:/tmp/huge", "old"], ["box:/tmp/two", self.root]):
             result = self.cli("cp", "--max-size", 2**21 - 1, *words)
             self.assertEqual(result.returncode, 125)
@@ -106,9 +106,9 @@ class Copy(ReviewTest):
     def test_a_full_sandbox_keeps_the_old_file(self):
         self.write("large", bytes(2**21))
         self.boot("--tmpfs", "/small:size=1m")
-        self.guest("echo old >/small/file")
+        self.inside("echo old >/small/file")
         self.assertIn("No space left", self.cli("cp", "large", "box:/small/file").stderr)
-        self.assertEqual(self.guest("ls -A /small; cat /small/file"), "file\nold\n")
+        self.assertEqual(self.inside("ls -A /small; cat /small/file"), "file\nold\n")
 
     def test_bad_usage(self):
         for words in (["a"], ["a", "b"], ["box:a", "box:b"], ["box:", "b"], ["a", "nobody:b"]):

@@ -8,8 +8,6 @@ import namespace
 from harness import GID, UID
 from named import NamedTest
 
-MNT_DETACH = 2
-
 
 def setUpModule():
     try:
@@ -20,7 +18,7 @@ def setUpModule():
 
 class HostMounts(NamedTest):
     def unmount_later(self, path):
-        self.addCleanup(namespace.libc.umount2, bytes(path), MNT_DETACH)
+        self.addCleanup(namespace.libc.umount2, bytes(path), namespace.MNT_DETACH)
 
     def mount_silent_server(self, path):
         """Whoever looks inside waits for ever, as when a file server is down."""

@@ -3,16 +3,37 @@
 from reviewing import ReviewTest
 
 
-class RepositoryTest(ReviewTest):
+class ChangesTest(ReviewTest):
+    def allowed(self, changes, *options):
+        script = "".join(f"if ({change}) 2>&-; then echo '{change}'; fi\n" for change in changes)
+        return self.sh(script, *options).splitlines()
+
+
+class Indirection(ChangesTest):
+    def test_hooks_are_protected_wherever_links_lead(self):
+        self.mkdir("tools/real")
+        (self.mkdir(".git") / "hooks").symlink_to("../tools/current/hooks")
+        (self.project / "tools/current").symlink_to("real")
+        changes = ["mkdir tools/real/hooks", "rm tools/current", "touch tools/real/other"]
+        for tree in (".", "tools"):
+            with self.subTest(tree):
+                self.assertEqual(self.allowed(changes, "--write", tree), changes[-1:])
+
+    def test_the_repository_that_a_git_file_names_is_protected(self):
+        self.write("tree/.git", "gitdir: ../bare/worktrees/tree\n")
+        self.write("bare/worktrees/tree/commondir", "../..\n")
+        names = ["config", "config.lock", "hooks", "worktrees/tree/config.worktree", "packed-refs"]
+        changes = ["echo >.git", *(f"echo >../bare/{name}" for name in names)]
+        self.project /= "tree"
+        self.assertEqual(self.allowed(changes, "--write", ".."), changes[-1:])
+
+
+class RepositoryTest(ChangesTest):
     def setUp(self):
         super().setUp()
         self.write("file", "one\n")
         self.commit_all()
         self.mkdir(".git/hooks")
-
-    def allowed(self, changes, *options):
-        script = "".join(f"if ({change}) 2>&-; then echo '{change}'; fi\n" for change in changes)
-        return self.sh(script, *options).splitlines()
 
 
 class Protection(RepositoryTest):

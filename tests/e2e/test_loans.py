@@ -4,8 +4,6 @@ Each program runs natively too. Where two processes or threads take turns, they 
 memory, because a system call would end the loan before the moment that matters.
 """
 
-import unittest
-
 from harness import SandboxTest
 
 PRELUDE = """
@@ -188,7 +186,3 @@ print(scan(dir_fd=fd))
     def test_tools_see_the_same_attributes(self):
         self.assert_same_as_native("sh", "-c", "stat -c '%n %s %a %h %Y %i' many/* other/many/*")
         self.assert_same_as_native("sh", "-c", "find . -size +30c -type f -printf '%p %s\\n'|sort")
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -6,7 +6,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import BUILD, SandboxTest, needs, stockade
+from harness import BUILD, SandboxTest, needs
 
 BASH_COMPLETION = Path("/usr/share/bash-completion/bash_completion")
 # Lines, and a word that completing each must offer.
@@ -46,17 +46,17 @@ class Manuals(SandboxTest):
         self.env["PATH"] = f"{self.root}/bin:{self.env['PATH']}"
 
     def helps(self):
-        overview = self.succeed(self.native(stockade(), "--help"))
+        overview = self.ok("--help")
         names = re.findall(r"^  (\w+)  ", overview.split("Commands:")[1], re.MULTILINE)
         self.assertLessEqual({"run", "start", "apply", "syscalls"}, set(names))
-        return {name: self.succeed(self.native(stockade(), name, "--help")) for name in names}
+        return {name: self.ok(name, "--help") for name in names}
 
     def test_each_command_has_its_own_help_with_an_example(self):
         for name, text in self.helps().items():
             with self.subTest(name):
                 self.assertTrue(text.startswith(f"Usage: stockade {name} "), text)
                 self.assertIn(f"stockade {name}", text.split("Examples:")[1])
-                self.assertEqual(self.succeed(self.native(stockade(), "help", name)), text)
+                self.assertEqual(self.ok("help", name), text)
                 self.assertLessEqual(max(map(len, text.splitlines())), 100)
 
     @needs("man")

@@ -6,8 +6,9 @@ import socket
 import subprocess
 import unittest
 
-from harness import IS_ROOT, TIMEOUT, UID, process_state, staged, stockade
+from harness import IS_ROOT, TIMEOUT, UID, process_state, stockade
 from named import NamedTest
+from test_confinement import without
 
 
 class Life(NamedTest):
@@ -128,10 +129,10 @@ class Life(NamedTest):
 
 class WithoutNamespaces(NamedTest):
     def test_commands_run_and_are_killed_and_nothing_outlives_it(self):
-        without = (staged("tests/without"), "namespaces", "--", stockade())
-        if self.native(*without, "run", "true").returncode:
+        program = (*without("namespaces"), stockade())
+        if self.native(*program, "run", "true").returncode:
             self.skipTest("this host has no Landlock")
-        self.succeed(self.native(*without, "start", "box"))
+        self.succeed(self.native(*program, "start", "box"))
         spinner = self.detach("while :; do :; done")
         self.detach("sleep 1000")
         self.ok("kill", "box", spinner)

@@ -1,10 +1,10 @@
 """The guest's name server, and its datagrams."""
 
 import socket
-import socketserver
 
 from harness import needs
 from lab import OTHER, RESOLVER, WEB, WEB6, LabTest
+from servers import DatagramEcho, DatagramServer
 
 PRELUDE = r"""
 import errno, socket, struct
@@ -30,19 +30,12 @@ def outcome(reply):
 """
 
 
-class EchoDatagram(socketserver.BaseRequestHandler):
-    def handle(self):
-        data, server = self.request
-        server.sendto(data, self.client_address)
-
-
 class NamesTest(LabTest):
     def guest(self, program, *options):
         return self.python(PRELUDE + program, *options).splitlines()
 
-    def echo(self, address, port=0, handler=EchoDatagram):
-        kind = type("Large", (socketserver.UDPServer,), {"max_packet_size": 65536})
-        return self.serve(handler, address, port, kind=kind)
+    def echo(self, address, port=0, handler=DatagramEcho):
+        return self.serve(handler, address, port, kind=DatagramServer)
 
 
 class NameServer(NamesTest):
@@ -198,7 +191,7 @@ for peer in ("{OTHER}", {port}), ("other.test", {port}), ("loopback.test", {loca
     def test_only_peers_that_were_sent_to_are_heard(self):
         stranger, _ = self.listener(OTHER, socket.SOCK_DGRAM)
 
-        class StrangerFirst(EchoDatagram):
+        class StrangerFirst(DatagramEcho):
             def handle(self):
                 stranger.sendto(b"stranger", self.client_address)
                 super().handle()

@@ -1,7 +1,5 @@
 """Sockets in a sandbox that may use no network."""
 
-import unittest
-
 from harness import SandboxTest, both_platforms, needs
 
 LOCAL_WORK = """
@@ -164,7 +162,3 @@ class NoWayOut(SandboxTest):
             self.python(MISSING_KINDS).split(),
             ["EAFNOSUPPORT", "EAFNOSUPPORT", "EPERM", "EPROTONOSUPPORT"],
         )
-
-
-if __name__ == "__main__":
-    unittest.main()

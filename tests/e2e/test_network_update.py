@@ -3,9 +3,9 @@
 import socket
 
 from harness import TIMEOUT, stockade
-from lab import OTHER, WEB, Echo, LabTest
+from lab import OTHER, WEB, LabTest
 from named import NamedTest
-from test_outbound_sockets import DatagramEcho, DatagramServer
+from servers import DatagramEcho, DatagramServer, Echo
 
 # Opens a flow for each argument, and for each line of input says which of them still echo.
 FLOWS = """

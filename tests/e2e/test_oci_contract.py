@@ -10,6 +10,7 @@ import shlex
 import unittest
 
 from harness import needs
+from oci_engine_cases import WAITS
 from oci_lab import Bundle, enter, stockade_oci
 
 # What engines look for in an error.
@@ -33,7 +34,6 @@ PHRASES = (
     "console socket",
     "exit status 3",
 )
-WAITS = "trap 'exit 42' TERM; trap 'echo usr1' USR1; echo ready; while :; do sleep 1 & wait; done"
 UP = "create; start ID; await ready"
 FAILING_HOOK = [{"path": "/bin/sh", "args": ["sh", "-c", "exit 3"]}]
 USER = {"process.user": {"uid": 1000, "gid": 1000, "additionalGids": [7, 8], "umask": 0o27}}
@@ -167,8 +167,7 @@ class SameAsRunc(unittest.TestCase):
         bundle = Bundle(self, *(["sh", "-c", args] if isinstance(args, str) else args))
         bundle.program = program
         for path, value in changes.items():
-            *parents, key = path.split(".")
-            (bundle.config[parents[0]] if parents else bundle.config)[key] = value
+            bundle.change(path, value)
         bundle.save()
         steps, seen = split_steps(script), []
         for step, following in zip(steps, [*steps[1:], None], strict=True):

@@ -285,7 +285,3 @@ class Seccomp(KernelTest):
         for action in "SCMP_ACT_NOTIFY", "SCMP_ACT_OTHER":
             self.profile({"names": ["mkdir"], "action": action})
             self.assertRegex(self.refusal(), "SCMP_ACT_|listenerPath")
-
-
-if __name__ == "__main__":
-    unittest.main()

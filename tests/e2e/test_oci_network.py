@@ -238,7 +238,3 @@ s.sendto(*s.recvfrom(100))
         egress = next(pid for pid, name in parts.items() if name == "stockade-egress")
         self.assertIn("CapPrm:\t0000000000000400", Path(f"/proc/{egress}/status").read_text())
         self.assertEqual(os.listdir(f"/proc/{egress}/root"), ["etc"])
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -124,9 +124,8 @@ class Refusals(unittest.TestCase):
         self.bundle.sh("true")  # Like runc, a first attempt may leave mount points in the image.
         for path, value, error in CHANGES:
             with self.subTest(path=path, value=str(value)[:80]):
-                config = self.bundle.config = usual_config("true")
-                *parents, key = path.split(".")
-                (config[parents[0]] if parents else config)[key] = value
+                self.bundle.config = usual_config("true")
+                self.bundle.change(path, value)
                 self.assert_refused(self.bundle.create, error)
 
     def test_hostile_ids(self):

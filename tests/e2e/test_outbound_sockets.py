@@ -4,10 +4,10 @@ import os
 import socket
 import socketserver
 import struct
-import unittest
 
 from harness import both_platforms, needs
-from lab import DENIED, HELLO, OTHER, WEB, WEB6, Echo, LabTest
+from lab import DENIED, HELLO, OTHER, WEB, WEB6, LabTest
+from servers import DatagramEcho, DatagramServer, Echo
 
 RULES = [f"--allow={host}" for host in ("allowed.test", "six.test", WEB, WEB6)]
 HOSTS = ("allowed.test", WEB)
@@ -103,22 +103,12 @@ except OSError as error:
 """
 
 
-class DatagramEcho(socketserver.BaseRequestHandler):
-    def handle(self):
-        data, server = self.request
-        server.sendto(data, self.client_address)
-
-
 class Reset(socketserver.BaseRequestHandler):
     def handle(self):
         self.request.sendall(b"last")
         self.request.recv(1)
         self.request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         os.close(self.request.detach())
-
-
-class DatagramServer(socketserver.UDPServer):
-    max_packet_size = 65536
 
 
 @both_platforms
@@ -164,7 +154,7 @@ class Outbound(LabTest):
         self.assert_untouched(server)
 
     def test_private_addresses_are_not_looked_up_backwards(self):
-        self.sh(f"! getent hosts 10.1.2.3; getent hosts {OTHER}", "--network", "public")
+        self.sh(f"! getent hosts 10.1.2.3 && getent hosts {OTHER}", "--network", "public")
         asked = {name for name in self.names_asked() if name.endswith(".arpa")}
         self.assertEqual(asked, {"11.0.77.44.in-addr.arpa"})
 
@@ -179,7 +169,3 @@ class Outbound(LabTest):
         server, port = self.listener("127.0.0.1")
         self.assertEqual(self.client(CONNECT, "localhost", port, rules), "ECONNREFUSED\n" * 2)
         self.assert_untouched(server)
-
-
-if __name__ == "__main__":
-    unittest.main()

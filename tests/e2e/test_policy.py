@@ -44,7 +44,7 @@ class Trees(SandboxTest):
 
     def test_the_inner_tree_wins_in_either_order(self):
         inner = self.mkdir(self.data / "inner")
-        script = f"cd {self.data}; touch made; ! touch inner/made 2>&-; rm made"
+        script = f"cd {self.data}; touch made; touch inner/made && exit 1; rm made"
         self.sh(script, "--write", self.data, "--read", inner)
         self.sh(script, "--read", inner, "--write", self.data)
         self.assertEqual(list(inner.iterdir()), [])
@@ -115,8 +115,10 @@ class HiddenAndProtected(SandboxTest):
         before = set(self.project.rglob("*"))
         script = """
             git status --short; ls -A . .git | grep -E 'absent|hooks|env' || true
-            ! touch absent 2>&-; ! mkdir .git/hooks 2>&-; ! git config core.pager x 2>&-
-            ! mv .git moved 2>&-; echo ready; read
+            if touch absent || mkdir .git/hooks || git config core.pager x || mv .git moved; then
+                exit 1
+            fi
+            echo ready; read
         """
         options = ["--write", ".", "--hide", ".env", "--hide", "absent"]
         guest = self.start(*options, "bash", "-ec", script)
@@ -144,27 +146,6 @@ class HiddenAndProtected(SandboxTest):
             with self.subTest(top):
                 result = self.sandbox(*options, "sh", "-c", script, top)
                 self.assertEqual(self.succeed(result), "index\n")
-
-    def allowed(self, changes, *options):
-        script = "".join(f"if ({change}) 2>&-; then echo '{change}'; fi\n" for change in changes)
-        return self.sh(script, *options).splitlines()
-
-    def test_hooks_are_protected_wherever_links_lead(self):
-        self.mkdir("tools/real")
-        (self.mkdir(".git") / "hooks").symlink_to("../tools/current/hooks")
-        (self.project / "tools/current").symlink_to("real")
-        changes = ["mkdir tools/real/hooks", "rm tools/current", "touch tools/real/other"]
-        for tree in (".", "tools"):
-            with self.subTest(tree):
-                self.assertEqual(self.allowed(changes, "--write", tree), changes[-1:])
-
-    def test_the_repository_that_a_git_file_names_is_protected(self):
-        self.write("tree/.git", "gitdir: ../bare/worktrees/tree\n")
-        self.write("bare/worktrees/tree/commondir", "../..\n")
-        names = ["config", "config.lock", "hooks", "worktrees/tree/config.worktree", "packed-refs"]
-        changes = ["echo >.git", *(f"echo >../bare/{name}" for name in names)]
-        self.project /= "tree"
-        self.assertEqual(self.allowed(changes, "--write", ".."), changes[-1:])
 
 
 class UntrustedProject(SandboxTest):

@@ -4,7 +4,7 @@ import json
 import re
 import socket
 
-from harness import PATH, REPOSITORY, SandboxTest, stockade
+from harness import PATH, REPOSITORY, SandboxTest
 
 SECRET = "a-secret-of-some-length"
 # A value for each key, in the form in which `stockade policy` prints it.
@@ -74,7 +74,7 @@ class PolicyTest(SandboxTest):
         self.env.update(KEY=SECRET, STOCKADE_HOME=str(self.root / "state"))
 
     def print_policy(self, *options):
-        return self.native(stockade(), "policy", *options)
+        return self.cli("policy", *options)
 
     def policy(self, *options):
         printed = json.loads(self.succeed(self.print_policy(*options)))
@@ -116,7 +116,7 @@ class Agreement(PolicyTest):
     def test_every_flag_is_a_key(self):
         flags = set()
         for command in ("run", "start", "policy"):
-            text = self.succeed(self.native(stockade(), command, "--help"))
+            text = self.ok(command, "--help")
             flags.update(re.findall(r"^  (?:-\w, )?--([\w-]+)", text, re.MULTILINE))
         keys = set(self.schema["properties"]) - {"version", "$schema"}
         self.assertEqual(flags - FLAGS_ONLY, keys)
@@ -395,36 +395,31 @@ class Profiles(PolicyTest):
 class Stored(PolicyTest):
     def setUp(self):
         super().setUp()
-        self.addCleanup(self.native, stockade(), "rm", "--force", "box", cwd=self.root)
-
-    def call(self, *arguments, **overrides):
-        return self.succeed(self.native(stockade(), *arguments, **overrides))
+        self.addCleanup(self.cli, "rm", "--force", "box", cwd=self.root)
 
     def test_a_sandbox_comes_back_the_same_from_anywhere_and_keeps_no_secret(self):
         self.mkdir("out")
         self.write("private", "")
         keys = {"write": ["out"], "hide": ["private"], "secret": ["KEY@a.test"], "env": ["A=1"]}
-        self.call("start", *self.file(keys), "-e", f"KEY={SECRET}", "box")
-        self.call("stop", "box")
+        self.ok("start", *self.file(keys), "-e", f"KEY={SECRET}", "box")
+        self.ok("stop", "box")
         self.file({})
-        self.call("start", "-eB=2", "box", cwd=self.mkdir(self.root / "elsewhere"))
-        output = self.call("exec", "box", "sh", "-c", "touch out/made; echo $PWD * $A$B ${KEY%-*}")
+        self.ok("start", "-eB=2", "box", cwd=self.mkdir(self.root / "elsewhere"))
+        output = self.ok("exec", "box", "sh", "-c", "touch out/made; echo $PWD * $A$B ${KEY%-*}")
         self.assertEqual(output, f"{self.project} out 12 stockade-secret\n")
         self.assertTrue((self.project / "out/made").exists())
-        self.call("stop", "box")
+        self.ok("stop", "box")
         for path in (self.root / "state").rglob("*"):
             self.assertFalse(path.is_file() and SECRET.encode() in path.read_bytes(), path)
 
     def test_a_link_in_place_of_its_directory_is_not_followed(self):
         directory = self.mkdir("sub")
-        self.call("run", "--name", "box", "true", cwd=directory)
+        self.ok("run", "--name", "box", "true", cwd=directory)
         directory.rmdir()
         directory.symlink_to(self.mkdir(self.home / ".ssh"))
-        result = self.native(stockade(), "start", "box")
+        result = self.cli("start", "box")
         self.assertEqual(result.returncode, 125)
         self.assertIn("leads through a link", result.stderr)
 
     def test_update_unsets_only_what_it_can_change(self):
-        self.assertIn(
-            "does not take --hide", self.native(stockade(), "update", "--unset=hide", "box").stderr
-        )
+        self.assertIn("does not take --hide", self.cli("update", "--unset=hide", "box").stderr)

@@ -6,12 +6,12 @@ test_confinement.py looks at the confinement that remains.
 import os
 import shutil
 import socketserver
-import threading
 import unittest
 
 from audit_log import having, records
 from harness import IS_ROOT, TIMEOUT, needs, staged, stockade
 from named import NamedTest
+from servers import serve_during
 from test_confinement import without
 
 LIMITS = ("--memory", "64m", "--cpus", "1.5", "--pids-limit", 40, "--disk", "32m", "--timeout", 120)
@@ -33,13 +33,9 @@ class PoorHost(NamedTest):
 
     def setUp(self):
         super().setUp()
-        server = socketserver.TCPServer(("127.0.0.1", 0), Greeting)
-        self.addCleanup(server.server_close)
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        self.addCleanup(server.shutdown)
         shutil.copy(staged("tests/hog"), self.project)
         self.log = self.root / "audit.jsonl"
-        port = server.server_address[1]
+        port = serve_during(self, Greeting)
         self.options = (*LIMITS, "--allow", f"localhost:{port}", "-e", f"PORT={port}")
         self.options += ("-q", "--audit", self.log, "--write", self.mkdir("out"))
 

@@ -2,14 +2,14 @@
 
 import json
 
-from harness import SandboxTest, stockade
+from harness import SandboxTest
 
 PASSWORD = "open-sesame"
 
 
 class Presets(SandboxTest):
     def policy(self, *options):
-        text = self.succeed(self.native(stockade(), "policy", "--explain", *options))
+        text = self.ok("policy", "--explain", *options)
         self.assertNotIn(PASSWORD, text)
         return json.loads(text)
 
@@ -22,7 +22,7 @@ class Presets(SandboxTest):
         return preset
 
     def refusal(self, name):
-        result = self.native(stockade(), "policy", "--allow", f"@{name}")
+        result = self.cli("policy", "--allow", f"@{name}")
         self.assertEqual((result.returncode, result.stdout), (125, ""))
         self.assertNotIn(PASSWORD, result.stderr)
         return result.stderr

@@ -5,8 +5,9 @@ import resource
 import signal
 
 from harness import descendants
-from lab import WEB, Echo, LabTest
+from lab import WEB, LabTest
 from outside_streams import StreamBehaviour, echo, read_all
+from servers import Echo
 
 DESCRIPTORS = 256
 

@@ -3,10 +3,10 @@
 import json
 import os
 import signal
-import unittest
 
 from audit_log import Audited, records
-from harness import SandboxTest, descendants, stockade
+from harness import SandboxTest, descendants
+from named import NamedTest
 
 KEYS = {
     *("version", "status", "reason", "advice", "started", "ended", "wall_seconds", "cpu_seconds"),
@@ -105,18 +105,14 @@ class Report(Audited, SandboxTest):
             self.assertRegex(result.stderr, f'^stockade: cannot write.* "{name}": .*--report.*\n$')
 
 
-class InNamedSandbox(Audited, SandboxTest):
+class InNamedSandbox(Audited, NamedTest):
     def setUp(self):
         super().setUp()
-        self.env["STOCKADE_HOME"] = str(self.root / "state")
         self.log, self.path = self.root / "log", self.root / "report"
-        self.addCleanup(self.stockade, "stop", "box")
-
-    def stockade(self, *arguments):
-        return self.native(stockade(), *arguments)
+        self.addCleanup(self.cli, "stop", "box")
 
     def execute(self, *command, options=()):
-        self.result = self.stockade("exec", "--report", self.path, *options, "box", *command)
+        self.result = self.cli("exec", "--report", self.path, *options, "box", *command)
         (report,) = records(self.path)
         self.assertEqual(report["status"], self.result.returncode)
         self.assertEqual(report.keys() - {"message", "signal"}, KEYS)
@@ -125,8 +121,8 @@ class InNamedSandbox(Audited, SandboxTest):
     def test_each_command_has_its_own(self):
         outside = self.write(self.root / "outside", "")
         self.assertEqual(self.execute("true")["reason"], "failed")
-        self.succeed(self.stockade("start", "--write", ".", "box"))
-        self.succeed(self.stockade("exec", "box", "touch", "earlier"))
+        self.ok("start", "--write", ".", "box")
+        self.ok("exec", "box", "touch", "earlier")
         report = self.execute("sh", "-c", f"touch new /tmp/new; cat {outside}")
         self.assertEqual(
             [(item["path"], item["source"]) for item in report["files_changed"]],
@@ -140,25 +136,21 @@ class InNamedSandbox(Audited, SandboxTest):
 
     def test_a_link_that_the_command_puts_in_its_place_is_not_followed(self):
         self.path, victim = self.project / "report", self.write(self.root / "victim", "intact")
-        self.succeed(self.stockade("start", "--write", ".", "box"))
+        self.ok("start", "--write", ".", "box")
         self.assertEqual(self.execute("ln", "-sf", victim, "report")["status"], 0)
         self.assertEqual(victim.read_text(), "intact")
 
     def test_a_detached_command_and_the_log(self):
-        self.succeed(self.stockade("start", "--audit", self.log, "box"))
+        self.ok("start", "--audit", self.log, "box")
         detach = "exec", "-d", "--report", self.path, "box", "sh", "-c", "touch /tmp/a; exit 4"
-        number = self.succeed(self.stockade(*detach)).strip()
-        self.assertEqual(self.stockade("wait", "box", number).returncode, 4)
+        number = self.ok(*detach).strip()
+        self.assertEqual(self.cli("wait", "box", number).returncode, 4)
         (report,) = records(self.path)
         self.assertEqual(report["status"], 4)
         self.assert_has(report["files_changed"], path="/tmp/a")
-        self.succeed(self.stockade("stop", "box"))
+        self.ok("stop", "box")
         log = records(self.log)
         self.assert_has(log, event="start", name="box")
         self.assert_has(log, event="create", command=int(number), path="/tmp/a")
         self.assert_has(log, event="command-end", command=int(number), status=4)
         self.assert_has(log[-1:], event="end", reason="stopped")
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -84,15 +84,15 @@ class Apply(ReviewTest):
         self.host(start)
         self.boot()
         for count, step in enumerate(steps, 1):
-            self.guest(step)
+            self.inside(step)
             self.apply()
             self.assertEqual(tree(self.project), tree(self.expected(start, *steps[:count])))
 
     def test_a_rollback_can_be_applied_too(self):
         self.boot()
-        self.guest("echo good >file")
+        self.inside("echo good >file")
         self.ok("snapshot", "box", "good")
-        self.guest("echo bad >file")
+        self.inside("echo bad >file")
         self.apply()
         self.ok("rollback", "box", "good")
         self.apply()
@@ -140,10 +140,10 @@ class Apply(ReviewTest):
         )
         before = tree(outside)
         self.boot()
-        self.guest(f"ln -s {outside} out; rm old file; mkdir old; echo x | tee file old/file")
-        self.guest("chmod +x hard")
+        self.inside(f"ln -s {outside} out; rm old file; mkdir old; echo x | tee file old/file")
+        self.inside("chmod +x hard")
         self.assertIn("look at out before", self.apply())
-        self.guest("rm out; mkdir out; echo x | tee out/file swapped/file")
+        self.inside("rm out; mkdir out; echo x | tee out/file swapped/file")
         self.host(f"rmdir swapped; ln -s {outside} swapped")
         self.assertEqual(self.cli("apply", "box").returncode, 1)
         self.apply("--force")
@@ -167,9 +167,9 @@ class Apply(ReviewTest):
 
     def test_no_bare_repository_is_made_even_in_steps(self):
         self.boot()
-        self.guest("git init -q --bare --template= bare; mv bare/objects /tmp")
+        self.inside("git init -q --bare --template= bare; mv bare/objects /tmp")
         self.apply()
-        self.guest("mv /tmp/objects bare")
+        self.inside("mv /tmp/objects bare")
         self.assertIn("bare repository", self.apply())
         self.assertEqual(self.native("git", "-C", "bare", "config", "core.bare").stdout, "")
 
@@ -177,7 +177,7 @@ class Apply(ReviewTest):
         self.host("mkdir d; echo secret | tee .env d/.env d/other")
         self.leave("echo guest >.env; rm -r d")
         # As if a sentry that was taken over had written those changes.
-        settings = self.root / "state/sandboxes/box/settings.json"
+        settings = self.state / "sandboxes/box/settings.json"
         settings.write_text(json.dumps(json.loads(settings.read_text()) | {"hide": ["*.env"]}))
         self.assertEqual(self.diff(), ["D d/other"])
         self.apply()

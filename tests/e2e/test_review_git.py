@@ -27,7 +27,7 @@ class Commits(ReviewTest):
 
     def test_commits_branches_and_tags_come_again_and_again(self):
         self.boot()
-        self.guest("git mv d e;" + COMMIT("a") + "git tag -am one v1; echo dirty >>file")
+        self.inside("git mv d e;" + COMMIT("a") + "git tag -am one v1; echo dirty >>file")
         self.host("echo staged >mine; git add mine; git status")
         self.assertRegex(self.diff()[-1], r"^\.git: 1 new commit; main \w+ -> \w+; refs/tags/v1")
         self.apply()
@@ -35,7 +35,7 @@ class Commits(ReviewTest):
             self.host(f"{STATE}; git describe"), "## main\n M file\nA  mine\na\nfirst\nv1\n"
         )
 
-        self.guest(
+        self.inside(
             "git commit -q --amend -m redone; git checkout -qb topic/x;" + COMMIT("b") + "git gc -q"
         )
         git = json.loads(self.ok("diff", "--json", "box"))["git"]
@@ -115,7 +115,7 @@ class Commits(ReviewTest):
         self.host("git worktree add -q ../linked")
         main, self.project = self.project, self.root / "linked"
         self.boot()
-        self.guest(COMMIT("a") + "git config core.pager evil")
+        self.inside(COMMIT("a") + "git config core.pager evil")
         self.assertEqual(self.host(STATE), "## linked\nfirst\n")
         self.apply()
         self.assertEqual(self.host(STATE), "## linked\na\nfirst\n")

@@ -3,7 +3,7 @@
 import json
 import unittest
 
-from harness import IS_SANITIZED, SandboxTest, board, stockade
+from harness import IS_SANITIZED, SandboxTest, board
 from probe import Order
 
 CONFINED = ("stockade-sentry", "stockade-gofer", "stockade-egress")
@@ -46,7 +46,7 @@ class Reports(SandboxTest):
         self.assertIn("a sanitizer reported", text)
 
     def test_the_doctor_says_what_build_it_is(self):
-        checks = json.loads(self.succeed(self.native(stockade(), "doctor", "--json")))["checks"]
+        checks = json.loads(self.ok("doctor", "--json"))["checks"]
         self.assertIn("sanitizer build", checks["build"]["detail"])
         for name in "seccomp platform", "network":
             self.assertTrue(checks[name]["ok"], checks[name])

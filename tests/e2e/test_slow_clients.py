@@ -153,7 +153,3 @@ class Presets(LabTest):
         self.env["APT_CONFIG"] = str(self.write(self.home / "apt.conf", text))
         script = "(apt-get update && apt-get install -y labdemo) >&2; cat /usr/share/labdemo"
         self.install("@apt", script, "-u", "0")
-
-
-if __name__ == "__main__":
-    unittest.main()

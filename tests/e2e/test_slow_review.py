@@ -70,7 +70,7 @@ class RandomEdits(ReviewTest):
             self.boot()
             for _ in range(8):
                 step = self.script(dice)
-                self.guest(step)
+                self.inside(step)
                 if dice.random() < 0.3:
                     self.ok("stop", "box")
                 expected = self.expected(done, step)

@@ -1,12 +1,11 @@
 """Real servers and their clients, together in one sandbox."""
 
 import unittest
-from pathlib import Path
 
 from harness import SandboxTest, both_platforms, needs
+from lab_services import INITDB
 
 PATIENCE = 600
-POSTGRESQL = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
 
 REDIS = """
 cd /tmp
@@ -104,11 +103,7 @@ class Servers(SandboxTest):
         self.write("nginx.conf", NGINX_CONFIGURATION)
         self.assertEqual(self.python(NGINX, timeout=PATIENCE), "True True\n2\n2\n''\n")
 
-    @unittest.skipUnless(POSTGRESQL, "not installed: postgresql")
+    @unittest.skipUnless(INITDB, "not installed: postgresql")
     def test_postgresql_recovers_every_transaction_of_pgbench(self):
-        output = self.sh(f"PATH={POSTGRESQL.parent}:$PATH\n{PGBENCH}", timeout=PATIENCE)
+        output = self.sh(f"PATH={INITDB.parent}:$PATH\n{PGBENCH}", timeout=PATIENCE)
         self.assertEqual(output, "number of transactions actually processed: 800/800\n800\nt\n")
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -5,8 +5,9 @@ import struct
 import tarfile
 from pathlib import Path
 
-from harness import GID, UID, staged, stockade
+from harness import GID, UID, stockade
 from storing import LARGE, StorageTest
+from test_confinement import without
 
 MIB = 1 << 20
 SAMPLE = Path(__file__).with_name("stored-sample-1.tar.gz")
@@ -69,8 +70,7 @@ class Snapshots(StorageTest):
             self.assertEqual(self.look(HELD, source), f"{word}\n" * 3)
 
     def test_sealing_works_on_a_host_without_namespaces(self):
-        without = (staged("tests/without"), "namespaces", "--", stockade())
-        started = self.native(*without, "start", "box")
+        started = self.native(*without("namespaces"), stockade(), "start", "box")
         if "Landlock" in started.stderr:
             self.skipTest("the host has no Landlock")
         self.succeed(started)

@@ -108,9 +108,8 @@ class Pipes(Walk):
             self.call(os.splice, fd, other, size)
         elif way == "tee":
             self.call(raw, "tee", fd, other, size, 0)
-        elif (
-            way == "in"
-        ):  # From a part of the file that never changes: the pipe may share its page.
+        elif way == "in":
+            # From a part of the file that never changes: the pipe may share its page.
             self.call(os.splice, self.file, fd, size, offset_src=self.pick(0, 100))
         else:
             self.call(os.splice, fd, self.file, size, offset_dst=self.pick(PAGE, 2 * PAGE + 5))
