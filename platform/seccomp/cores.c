@@ -162,7 +162,7 @@ static bool pair_up(struct platform_thread *thread, uint64_t now)
     if (home->busy_threads)
         return home->busy_threads == 1 && home->chatty_threads;
     if (!other || !other->chatty_threads || now - other->last_call > SILENCE_TICKS ||
-        core_is_taken(home))
+        core_is_taken(home) || !cpu_allowed(core_index(other)))
         return false;
     move(thread, other);
     last_chatty_core = other;

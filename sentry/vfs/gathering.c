@@ -2,8 +2,8 @@
  *
  * 1. The loan ends, and the writes are made, before any fiber runs again. So one task at most is
  *    gathering, and all that was true of its files when it began still is.
- * 2. They count as made when the loan began, which is less than a tick of Linux's file clock
- *    before they were asked for. */
+ * 2. They count as made when the loan began, which is in the same second, and less than a
+ *    tick of Linux's file clock before they were asked for. */
 #include "sentry/vfs/loans.h"
 
 #include "base/log.h"
@@ -94,9 +94,11 @@ void gathering_offer(struct task *task)
         gathering.files[i] = outlook == WRITES_KEPT ? file : NULL;
         has_any |= outlook != WRITES_UNSURE;
     }
-    if (!has_any || !platform_lend_writes(task->thread, &targets, TERM_NS))
+    if (!has_any)
         return;
     gathering.task = task;
     gathering.began = clock_realtime();
-    fiber_before_next(make_writes);
+    int64_t term_ns = MIN(TERM_NS, NS_PER_SEC - gathering.began.nsec);
+    if (platform_lend_writes(task->thread, &targets, term_ns))
+        fiber_before_next(make_writes);
 }
