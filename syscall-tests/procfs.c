@@ -270,6 +270,26 @@ TEST_IN_CHILD(maps_show_mappings_and_what_is_resident)
     assert_true(number_after("/proc/self/statm", " ") > (long)size / PAGE / 2);
 }
 
+TEST_IN_CHILD(smaps_tells_adjacent_mappings_apart)
+{
+    enum {
+        COUNT = 6,
+        PAGES = 8
+    };
+    char *start = mmap(NULL, (size_t)(COUNT + 2) * PAGES * PAGE, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t i = 1; i <= COUNT; i++) {
+        char *part = start + i * PAGES * PAGE;
+        assert_ok(mprotect(part, PAGES * PAGE, PROT_READ | PROT_WRITE | (i % 2 ? PROT_EXEC : 0)));
+        memset(part, 1, i * PAGE);
+    }
+    for (size_t i = 1; i <= COUNT; i++) {
+        const char *line = TEXT("\n%lx-", (uintptr_t)start + i * PAGES * PAGE);
+        const char *rss = after(after(contents("/proc/self/smaps"), line), "Rss:");
+        assert_int_equal(strtol(rss, NULL, 10), i * PAGE / 1024);
+    }
+}
+
 TEST_IN_CHILD(pagemap_tells_which_pages_are_present)
 {
     uint64_t entries[7];
@@ -411,6 +431,7 @@ int main(void)
         cmocka_unit_test(descriptors_lead_to_their_files),
         cmocka_unit_test(arguments_come_from_the_live_memory),
         cmocka_unit_test(maps_show_mappings_and_what_is_resident),
+        cmocka_unit_test(smaps_tells_adjacent_mappings_apart),
         cmocka_unit_test(pagemap_tells_which_pages_are_present),
         cmocka_unit_test(a_mapping_can_be_looked_up_by_address),
         cmocka_unit_test(epoll_takes_the_mounts_but_not_the_maps),

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "sentry/mm/calls.h"
 #include "sentry/mm/internal.h"
+#include "sentry/mm/survey.h"
 
 #define RESIDENT_CHUNK_BYTES (PLATFORM_RESIDENT_MAX * PAGE_BYTES)
 /* Only this much of one mapping is searched for resident pages, so vast reserves cost no time. */
@@ -62,28 +63,47 @@ static uint64_t run_end(struct mm *mm, uint64_t at, uint64_t end)
     return MIN(at, end);
 }
 
-uint64_t mm_resident(struct mm *mm, uint64_t start, uint64_t end, uint64_t *in_files)
+static bool survey_reach(struct mm_survey *survey, struct mm *mm, uint64_t at)
 {
-    AUTO(mem) uint8_t *vector = mem_alloc(PLATFORM_RESIDENT_MAX);
+    if (at >= survey->start && at < survey->end)
+        return true;
+    if (!survey->vector)
+        survey->vector = mem_alloc(PLATFORM_RESIDENT_MAX);
+    uint64_t end = run_end(mm, at, survey->limit);
+    survey->start = at;
+    survey->end = ask_host(mm, at, end, survey->vector) < 0 ? at : end;
+    return survey->end > at;
+}
+
+uint64_t mm_survey_count(struct mm_survey *survey, struct mm *mm, uint64_t start, uint64_t end,
+                         uint64_t *in_files)
+{
     MUTEX_GUARD(&mm->lock);
-    uint64_t resident = 0, known_start = 0, known_end = 0; /* what `vector` covers */
+    uint64_t resident = 0;
     vma_for_each (vma, mm, start, end) {
         uint64_t at = MAX(start, vma->start);
         uint64_t until = MIN(MIN(end, vma->end), at + RESIDENT_SEARCH_MAX_BYTES);
         uint64_t before = resident;
         for (; at < until && may_be_resident(vma); at += PAGE_BYTES) {
-            if (at >= known_end) {
-                known_start = at;
-                known_end = run_end(mm, at, end);
-                if (ask_host(mm, known_start, known_end, vector) < 0)
-                    return before;
-            }
-            resident += (vector[(at - known_start) / PAGE_BYTES] & 1) * PAGE_BYTES;
+            if (!survey_reach(survey, mm, at))
+                return before;
+            resident += (survey->vector[(at - survey->start) / PAGE_BYTES] & 1) * PAGE_BYTES;
         }
         if (in_files && vma->file)
             *in_files += resident - before;
     }
     return resident;
+}
+
+void mm_survey_cleanup(struct mm_survey *survey)
+{
+    mem_free(survey->vector);
+}
+
+uint64_t mm_resident(struct mm *mm, uint64_t start, uint64_t end, uint64_t *in_files)
+{
+    AUTO(mm_survey) struct mm_survey survey = {.limit = end};
+    return mm_survey_count(&survey, mm, start, end, in_files);
 }
 
 int mm_in_core(struct task *task, guest_addr addr, uint64_t length, guest_addr vector)

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "sentry/fs/proc/files.h"
-#include "sentry/mm/mm.h"
+#include "sentry/mm/survey.h"
 
 /* The most of a command line or an environment that is shown; exec allows no more. */
 #define STRINGS_BYTES_MAX (6 * MIB)
@@ -116,10 +116,11 @@ struct residency {
 };
 
 /* Blocks, after which the region's pointers are stale. */
-static void add_residency(struct residency *sum, struct mm *mm, const struct mm_region *region)
+static void add_residency(struct residency *sum, struct mm_survey *survey, struct mm *mm,
+                          const struct mm_region *region)
 {
     uint64_t *kind = region->file ? &sum->in_files : &sum->anonymous;
-    uint64_t bytes = mm_resident(mm, region->start, region->end, NULL);
+    uint64_t bytes = mm_survey_count(survey, mm, region->start, region->end, NULL);
     *kind += bytes;
     sum->locked += region->locked ? bytes : 0;
 }
@@ -175,10 +176,11 @@ int proc_show_smaps(const struct proc_request *request)
 {
     struct buffer *out = request->out;
     struct mm_region region = {0};
+    AUTO(mm_survey) struct mm_survey survey = {.limit = UINT64_MAX};
     while (request->mm && !out->failed && mm_region_from(request->mm, region.end, &region)) {
         struct residency pages = {0};
         print_region(request, &region);
-        add_residency(&pages, request->mm, &region);
+        add_residency(&pages, &survey, request->mm, &region);
         proc_print_kib(out, "Size:", SMAPS_WIDTH, region.end - region.start);
         proc_print_kib(out, "KernelPageSize:", SMAPS_WIDTH, PAGE_BYTES);
         proc_print_kib(out, "MMUPageSize:", SMAPS_WIDTH, PAGE_BYTES);
@@ -195,8 +197,9 @@ int proc_show_smaps_rollup(const struct proc_request *request)
         return -ESRCH;
     whole = (struct mm_region){.start = whole.start, .name = "[rollup]"};
     struct residency pages = {0};
+    AUTO(mm_survey) struct mm_survey survey = {.limit = UINT64_MAX};
     while (mm_region_from(request->mm, whole.end, &region)) {
-        add_residency(&pages, request->mm, &region);
+        add_residency(&pages, &survey, request->mm, &region);
         whole.end = region.end;
     }
     print_region(request, &whole);
