@@ -63,7 +63,8 @@ for n in range(600):
             pause()
             seen += os.read(events, 1 << 20)
             pause()
-            while b"last" not in seen:
+            overflow = bytes([255] * 4 + [0, 64] + [0] * 10)
+            while b"last" not in seen or overflow not in seen:
                 seen += os.read(events, 1 << 20)
             print(seen.count(b"early"))
         """

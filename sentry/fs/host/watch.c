@@ -9,7 +9,7 @@
 #include "sentry/fs/host/hostfs.h"
 #include "sentry/vfs/inotify.h"
 
-/* Beyond this many waiting in one tree, events are lost. */
+/* Beyond this many waiting in one tree, events are lost, and all its watchers are told so. */
 #define HELD_EVENTS_MAX 16384
 
 struct host_watch {
@@ -32,6 +32,7 @@ struct host_events {
     struct hash_table watches;
     struct list held;
     size_t held_count;
+    struct timer overflow; /* follows the events that came before a loss */
     uint32_t host_cookie, cookie; /* of the latest rename */
 };
 
@@ -72,13 +73,33 @@ static void deliver_due(struct timer *timer)
     }
 }
 
+static void report_overflow(struct timer *timer)
+{
+    struct host_events *events = container_of(timer, struct host_events, overflow);
+    deliver_due(&events->timer);
+    hostfs_expire();
+    for (struct hash_node *node = NULL; (node = hash_next(&events->watches, node));) {
+        struct inode *inode = &container_of(node, struct host_watch, by_number)->inode->inode;
+        if (inode->watches)
+            inotify_report(inode, IN_Q_OVERFLOW, NULL, 0, false);
+    }
+}
+
+static void note_loss(struct host_events *events)
+{
+    if (!events->overflow.armed)
+        timer_arm(&events->overflow, host_monotonic_ns() + HOST_VALID_NS);
+}
+
 static void hold(struct host_events *events, const struct inotify_event *host, const char *name)
 {
     size_t size = strlen(name) + 1;
     struct held_event *event =
         events->held_count < HELD_EVENTS_MAX ? mem_alloc(sizeof(*event) + size) : NULL;
-    if (!event)
+    if (!event) {
+        note_loss(events);
         return;
+    }
     *event = (struct held_event){.due_ns = host_monotonic_ns() + HOST_VALID_NS,
                                  .number = host->wd,
                                  .mask = host->mask,
@@ -129,7 +150,9 @@ static void collect(struct host_events *events)
         const struct inotify_event *event = (const struct inotify_event *)(answer.body + at);
         const char *name = event->len ? event->name : "";
         const struct host_inode *watched = watched_inode(events, event->wd);
-        if (watched && !(event->mask & IN_IGNORED) && !is_echo(watched, name))
+        if (event->mask & IN_Q_OVERFLOW)
+            note_loss(events);
+        else if (watched && !(event->mask & IN_IGNORED) && !is_echo(watched, name))
             hold(events, event, name);
         at += sizeof(*event) + event->len;
     }
@@ -170,6 +193,7 @@ static void start_listening(struct hostfs *fs, int *bell_fd)
     events->fs = fs;
     events->bell = (struct watch){.fd = fd_take(bell_fd), .ready = bell_rang};
     events->timer.fire = deliver_due;
+    events->overflow.fire = report_overflow;
     list_init(&events->held);
     IGNORE(watch_arm(&events->bell, LINUX_POLLIN));
     fs->events = events;
