@@ -21,6 +21,8 @@
 #define STUB_STACK_LIMIT (8 * MIB)
 #define STUB_FILE_LIMIT (PLATFORM_OPS_MAX + 16)
 #define ARENAS_MIN 128
+/* The host may kill a new stub before it is used, and may do so every time. */
+#define WARMING_TRIES 8
 
 extern const struct filter_program guest_host_filters[FILTER_VARIANTS];
 
@@ -163,10 +165,11 @@ static int ensure_warm(void)
     if (!zygote_ready)
         await_zygote();
     int err = 0;
-    while (err == 0 && (!warm || warm->dead || !space_is_private(warm->space))) {
+    for (int tries = 0; err == 0 && (!warm || warm->dead || !space_is_private(warm->space));
+         tries++) {
         if (warm)
             platform_destroy(TAKE(warm), NULL);
-        err = platform_clone(zygote, false, &warm);
+        err = tries < WARMING_TRIES ? platform_clone(zygote, false, &warm) : -EAGAIN;
     }
     if (zygote->dead)
         log_fatal("the host killed the process that starts guest programs; is it out of memory?");
