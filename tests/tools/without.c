@@ -11,12 +11,14 @@
  *   listener       a seccomp listener is taken already, as on WSL2
  *   signal-scopes  Landlock is older than Linux 6.12; this takes the listener too */
 #include <err.h>
+#include <poll.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/confine.h"
@@ -91,11 +93,16 @@ static bool take_away(scmp_filter_ctx filter, const char *feature)
 static _Noreturn void serve(int listener, int landlock_abi, pid_t parent)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* A parent in a Landlock domain cannot send that signal. */
+    struct pollfd sources[] = {{(int)syscall(SYS_pidfd_open, parent, 0), POLLIN, 0},
+                               {listener, POLLIN, 0}};
     if (getppid() != parent)
         _exit(0);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         close(fd);
     for (;;) {
+        if (poll(sources, 2, -1) > 0 && sources[0].revents)
+            _exit(0);
         struct seccomp_notif *request = NULL;
         struct seccomp_notif_resp *response = NULL;
         check(seccomp_notify_alloc(&request, &response));
