@@ -73,16 +73,6 @@ void json_time(struct json *json, const char *key, int64_t monotonic_ns)
     buffer_printf(&json->text, "\"%s.%06" PRId64 "Z\"", date, ns % NS_PER_SEC / NS_PER_US);
 }
 
-void json_word(struct json *json, const char *key, const char *word)
-{
-    begin_value(json, key, "");
-    buffer_puts(&json->text, word ? "\"" : "null");
-    if (word) {
-        buffer_puts(&json->text, word);
-        buffer_puts(&json->text, "\"");
-    }
-}
-
 /* Returns whether the string has the same bytes. */
 static bool append_string(struct buffer *out, const char *bytes, size_t length)
 {
@@ -107,6 +97,15 @@ static bool append_string(struct buffer *out, const char *bytes, size_t length)
     buffer_append(out, bytes + copied, length - copied);
     buffer_puts(out, "\"");
     return is_exact;
+}
+
+void json_word(struct json *json, const char *key, const char *word)
+{
+    begin_value(json, key, "");
+    if (word)
+        append_string(&json->text, word, strlen(word));
+    else
+        buffer_puts(&json->text, "null");
 }
 
 static bool append_hex(struct buffer *out, const char *bytes, size_t length)

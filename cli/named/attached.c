@@ -157,8 +157,10 @@ static void serve_resize(struct client *client, struct wire_message *request)
 static void serve_end(struct client *client, struct wire_message *request)
 {
     struct outcome outcome = wire_outcome(request->body);
+    /* The only limit that a client keeps. A reason goes into the audit log as our own word. */
+    bool is_excess = outcome.reason && strcmp(outcome.reason, REASON_OUTPUT) == 0;
     if (command_of(client))
-        command_kill(command_of(client), outcome.reason ? &outcome : NULL);
+        command_kill(command_of(client), is_excess ? &outcome : NULL);
 }
 
 static void serve_drained(struct client *client, UNUSED struct wire_message *request)
