@@ -5,10 +5,8 @@ function(add_fuzz_target name)
     set(seeds ${CMAKE_SOURCE_DIR}/tests/fuzz/seeds/${name})
     if(STOCKADE_FUZZ)
         target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
-        file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/corpus/${name})
         add_test(NAME fuzz/${name}
-                 COMMAND fuzz-${name} -seed=1 -runs=2000 -max_total_time=2 -detect_leaks=0
-                         ${CMAKE_BINARY_DIR}/corpus/${name} ${seeds})
+                 COMMAND ${CMAKE_SOURCE_DIR}/tests/fuzz/briefly $<TARGET_FILE:fuzz-${name}> ${seeds})
     else()
         target_sources(fuzz-${name} PRIVATE ${CMAKE_SOURCE_DIR}/tests/fuzz/replay.c)
         add_test(NAME fuzz/${name} COMMAND fuzz-${name} ${seeds})
@@ -40,10 +38,8 @@ endif()
 
 add_subdirectory(syscalls)
 
-get_target_property(sources platform SOURCES)
-add_library(stubless_platform STATIC ${sources})
 add_fuzz_target(platform platform/main.c platform/code.c platform/mailbox.c)
-target_link_libraries(fuzz-platform PRIVATE stubless_platform guest_filters fuzz_support abi Zydis pthread)
+target_link_libraries(fuzz-platform PRIVATE platform fuzz_support abi Zydis pthread)
 wrap_symbols(fuzz-platform workers_send)
 
 get_target_property(sources stockade-gofer SOURCES)

@@ -31,7 +31,7 @@
 
 static struct input *script;
 static int64_t now_ns = NS_PER_SEC;
-static int sentry, clients[CLIENTS];
+static int sentry, gofer, clients[CLIENTS];
 static struct trail_memory *trails[TRAIL_COUNT];
 static int bells[TRAIL_COUNT];
 
@@ -217,7 +217,7 @@ static void start(struct sandbox *sandbox)
     *sandbox = (struct sandbox){
         .options = &options, .egress_control = -1, .pidfd_channel = -1, .grace_ns = NS_PER_SEC};
     sentry = channel_make(&sandbox->control);
-    channel_make(&sandbox->gofer_control);
+    gofer = channel_make(&sandbox->gofer_control);
     make_policy(&sandbox->policy);
     server_start(wire_listen(".", NAMED_SOCKET), true);
     plugin_add(&detached_plugin);
@@ -225,7 +225,8 @@ static void start(struct sandbox *sandbox)
     PLUGINS_CALL(configure, sandbox);
     for (enum witness witness = 0; witness < TRAIL_COUNT; witness++) {
         bells[witness] = reader_make_trail(witness);
-        CHECK(trail_attach(bells[witness]) == 0);
+        /* The writers are this thread, so none may wait for the reader. */
+        CHECK(trail_attach(bells[witness]) == 0 && fcntl(bells[witness], F_SETFL, O_NONBLOCK) == 0);
         trails[witness] = trail_memory;
     }
     sandbox_watch();
@@ -249,7 +250,6 @@ void session_run(struct input *input, UNUSED const char *scratch)
                                           drop_client,       pass_time,   write_raw_ring,
                                           start_main_command};
     script = input;
-    input->left = MIN(input->left, TRAIL_RING_BYTES / 2); /* No writer may have to wait. */
     silence_log();
     forbid_exit();
     start(sandbox_get());
@@ -259,6 +259,7 @@ void session_run(struct input *input, UNUSED const char *scratch)
         drain(sentry);
     }
     host_close(sentry);
+    host_close(gofer); /* or the supervisor would wait for it to end */
     CHECK(sandbox_supervise()->reason);
     check_log();
 }

@@ -81,8 +81,8 @@ static void use_end(struct ends *ends)
         shutdown(*fd, SHUT_WR);
     else if (fd && use == 6)
         host_close(fd_take(fd));
-    else if (fd)
-        host_call(SYS_sendto, *fd, memset(flood, 0, sizeof(flood)), sizeof(flood), MSG_DONTWAIT);
+    else if (fd) /* Zeros would be 128K empty DNS queries, which take a second. */
+        host_call(SYS_sendto, *fd, memset(flood, 1, sizeof(flood)), sizeof(flood), MSG_DONTWAIT);
 }
 
 static void act_as_guest(void)

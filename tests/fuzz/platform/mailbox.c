@@ -8,6 +8,7 @@
 
 #define STEPS_MAX 64
 #define SCRIBBLES_MAX 8
+#define HEADERS 16       /* the first places at which a gathered write can be described */
 #define NO_PID INT32_MAX /* above the highest that Linux gives out */
 #define FIELD(name)                                                                                \
     {                                                                                              \
@@ -38,6 +39,9 @@ static void scribble(void)
         if (choice < ARRAY_SIZE(fields) * 8)
             input_fill(script, (char *)mailbox + fields[choice % ARRAY_SIZE(fields)].offset,
                        fields[choice % ARRAY_SIZE(fields)].size);
+        else if (choice > UINT8_MAX - HEADERS)
+            input_fill(script, mailbox_gathered(mailbox, choice % HEADERS * GATHERED_UNIT),
+                       sizeof(struct gathered_write));
         else
             input_fill(script,
                        (char *)mailbox + input_take(script, 2) % offsetof(struct mailbox, data), 1);
@@ -136,6 +140,8 @@ static void take_steps(UNUSED void *owner)
     struct platform_thread thread = {
         .mailbox = mailbox, .pid = NO_PID, .shortcuts.may_answer = true};
     memset(mailbox, 0, offsetof(struct mailbox, data));
+    for (size_t i = 0; i < HEADERS; i++)
+        *mailbox_gathered(mailbox, i * GATHERED_UNIT) = (struct gathered_write){0};
     for (int i = 0; i < STEPS_MAX && script->left; i++) {
         INPUT_PICK(script, steps)(&thread);
         scribble();

@@ -142,7 +142,6 @@ static void free_heap(void)
 
 int LLVMFuzzerInitialize(UNUSED int *argc, UNUSED char ***argv)
 {
-    IGNORE(signal(SIGXFSZ, SIG_IGN));
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){FILE_BYTES_MAX, RLIM_INFINITY});
     return 0;
 }
@@ -150,6 +149,7 @@ int LLVMFuzzerInitialize(UNUSED int *argc, UNUSED char ***argv)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     static struct known_paths known;
+    IGNORE(signal(SIGXFSZ, SIG_IGN)); /* libFuzzer handles it from after our initialisation. */
     snapshot_restore(&data);
     until_failure = 0;
     session_run(&(struct input){bytes, size}, &known);
