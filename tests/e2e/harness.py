@@ -23,7 +23,6 @@ BUILD = Path(os.environ.get("STOCKADE_BUILD", REPOSITORY / "build"))
 PARTS = ("sentry", "gofer", "egress", "stub", "review")
 PROGRAMS = ("stockade", *(f"stockade-{part}" for part in PARTS))
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-TIMEOUT = 60
 
 IS_ROOT = os.geteuid() == 0
 UID = 4242 if IS_ROOT else os.geteuid()
@@ -32,6 +31,8 @@ AS_USER = {"user": UID, "group": GID, "extra_groups": []} if IS_ROOT else {}
 
 VERSION = subprocess.run([BUILD / "stockade", "--version"], capture_output=True, check=True).stdout
 IS_SANITIZED = b"sanitizer" in VERSION
+SLOWDOWN = 3 if IS_SANITIZED else 1
+TIMEOUT = 60 * SLOWDOWN
 
 
 def remove_tree(path):
@@ -100,7 +101,7 @@ def both_platforms(test_class):
     return test_class
 
 
-def wait_until(condition, what, timeout=20):
+def wait_until(condition, what, timeout=20 * SLOWDOWN):
     """Polls until `condition` gives something true, and returns that."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 
 import namespace
-from harness import GID, UID, descendants, needs
+from harness import GID, IS_SANITIZED, UID, descendants, needs
 from oci_engine_cases import MIB, WAITS
 from oci_lab import (
     CGROUPS,
@@ -77,6 +77,8 @@ class TheContainersProcess(unittest.TestCase):
             with self.assertRaisesRegex(OSError, "Read-only"):
                 (root / "dev/shm/unseen").touch()
             code = {line.split()[-1] for line in open_lines(bundle.pid, "maps") if "xp " in line}
+            if IS_SANITIZED:  # That build cannot be linked statically.
+                code = {path for path in code if ".so" not in Path(path).suffixes}
             self.assertEqual(code - {"[vdso]", "[vsyscall]"}, {bundle.program})
 
     def test_links_in_the_image_cannot_lead_a_mount_out_of_it(self):
