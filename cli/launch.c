@@ -127,6 +127,8 @@ static int start_gofer(bool in_namespaces)
     if (pid < 0)
         FAIL("cannot start \"%s\": %s", argv.items[0], error_text(pid));
     sandbox.gofer = pid;
+    /* Or the locks that we send would outlive the gofer in its queue, should we fail below. */
+    host_close(fd_take(&control));
     PLUGINS_CALL(spawned, &sandbox, PART_GOFER, pid);
     return for_sentry;
 }

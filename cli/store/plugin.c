@@ -176,8 +176,9 @@ static void configure(struct sandbox *sandbox)
 static void share_locks(struct sandbox *sandbox, enum part part, UNUSED pid_t pid)
 {
     for (size_t i = 0; part == PART_GOFER && i < attachment_count; i++) {
+        /* If the gofer has died, supervising finds out how. */
         int64_t err = host_send(sandbox->gofer_control, "", 1, &attachments[i].lock, 1, true);
-        if (err < 0)
+        if (err < 0 && err != -EPIPE && err != -ECONNRESET)
             FAIL("cannot tell the gofer of the stored files: %s", error_text(err));
     }
 }

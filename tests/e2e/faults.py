@@ -96,6 +96,7 @@ class FaultTest(SandboxTest):
             ends = STOCKADE_FAILED, CANNOT_RUN, 128 + signal.SIGKILL
             self.assertIn(result.returncode, ends, said)
             self.assertRegex(result.stderr, r"(?m)^stockade: \w", said)
+            self.assertNotIn("is in use", result.stderr)  # It must not wait for a lock of its own.
         if "box" in self.succeed(self.native(stockade(), "ls")):
             self.succeed(self.run_workload("--from", "kept"))  # What was stored still loads.
 
