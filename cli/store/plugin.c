@@ -27,31 +27,39 @@ static struct attachment attachments[GOFER_VOLUMES_MAX];
 static uint32_t attachment_count;
 static bool is_attached; /* so that nothing is tidied up after a failure to attach */
 
-static struct attachment attach_for_good(struct volume volume)
+/* As soon as the lock is held, so that clean_up lets go of it after any failure. */
+static struct attachment *add_attachment(struct generation head, int lock)
 {
-    struct attachment made = {.head = volume_find(&volume, NULL),
-                              .lock = volume_take_writer(&volume)};
-    if (made.lock < 0)
+    attachments[attachment_count] = (struct attachment){.head = head, .lock = lock};
+    return &attachments[attachment_count++];
+}
+
+static struct attachment *attach_for_good(struct volume volume)
+{
+    struct generation head = volume_find(&volume, NULL);
+    int lock = volume_take_writer(&volume);
+    if (lock < 0)
         FAIL("%s \"%s\" is in use by another sandbox; wait for that to end, or use another name",
              volume.kind, volume.name);
+    struct attachment *made = add_attachment(head, lock);
     /* A full disk must not keep it shut, or nothing could be removed from it. */
-    int err = pool_settle(&made.head);
+    int err = pool_settle(&head);
     if (err < 0 && err != -ENOSPC && err != -EDQUOT)
         volume_fail(&volume, "open", err);
     volume_cleanup(&volume);
-    made.volume = volume;
-    made.head_link = path_in(volume.path, VOLUME_HEAD);
+    made->volume = volume;
+    made->head_link = path_in(volume.path, VOLUME_HEAD);
     return made;
 }
 
-static struct attachment attach_for_now(const struct generation *source)
+static struct attachment *attach_for_now(const struct generation *source)
 {
     POOL_GUARD();
     struct generation head = pool_add(source, false);
-    return (struct attachment){.head = head, .lock = pool_pin(&head)};
+    return add_attachment(head, pool_pin(&head));
 }
 
-static struct attachment attach_cache(const struct cache_option *cache)
+static struct attachment *attach_cache(const struct cache_option *cache)
 {
     if (!cache->is_cow)
         return attach_for_good(volume_of_cache(cache->name));
@@ -95,17 +103,15 @@ static void prepare(struct sandbox *sandbox)
     const struct options *options = sandbox->options;
     check_caches(options);
     if (options->name) {
-        attachments[attachment_count++] = attach_for_good(volume_of_sandbox(options->name));
+        attach_for_good(volume_of_sandbox(options->name));
     } else if (options->from) {
         struct generation source;
         AUTO(fd) UNUSED int pin = volume_pin_source(options->from, options->from_tag, &source);
-        attachments[attachment_count++] = attach_for_now(&source);
+        attach_for_now(&source);
     }
     for (size_t i = 0; i < options->cache_count; i++) {
-        if (is_replaced(options, i))
-            continue;
-        attachments[attachment_count] = attach_cache(&options->caches[i]);
-        attachments[attachment_count++].cache = &options->caches[i];
+        if (!is_replaced(options, i))
+            attach_cache(&options->caches[i])->cache = &options->caches[i];
     }
     is_attached = attachment_count > 0;
     if (is_attached)
