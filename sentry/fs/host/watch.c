@@ -32,7 +32,7 @@ struct host_events {
     struct hash_table watches;
     struct list held;
     size_t held_count;
-    struct timer overflow; /* follows the events that came before a loss */
+    struct timer overflow;        /* follows the events that came before a loss */
     uint32_t host_cookie, cookie; /* of the latest rename */
 };
 
