@@ -12,7 +12,7 @@ import resource
 import signal
 import textwrap
 
-from harness import REPOSITORY, descendants, not_sanitized, stockade
+from harness import REPOSITORY, not_sanitized, stockade
 from storing import StorageTest
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -149,11 +149,6 @@ class BoundsTest(StorageTest):
         output = process.stdout.read()
         self.assertEqual(process.wait(), 0, output + process.stderr.read())
         return " ".join(output.split())
-
-    def part(self, supervisor, name):
-        """The process id of the sentry, the gofer or egress."""
-        (pid,) = (pid for pid, its in descendants(supervisor).items() if its == f"stockade-{name}")
-        return pid
 
     def suspend(self, pid):
         """Until the test ends, or what this returns is called."""

@@ -137,6 +137,11 @@ def descendants(pid):
     return found
 
 
+def pid_of(part, supervisor):
+    """The host process of the "sentry", the "gofer" or "egress" of a running sandbox."""
+    return next(pid for pid, name in descendants(supervisor).items() if name == f"stockade-{part}")
+
+
 class WatchedTest(unittest.TestCase):
     """Fails if a sanitizer reports anything meanwhile, whatever the test expected."""
 

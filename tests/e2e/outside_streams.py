@@ -7,7 +7,7 @@ import struct
 import textwrap
 import threading
 
-from harness import TIMEOUT, descendants, wait_until
+from harness import TIMEOUT, pid_of, wait_until
 
 FAILS = """
 def fails(code, call, *arguments):
@@ -275,7 +275,7 @@ class StreamBehaviour:
         program = self.program(text, port)
         guest = self.start("-q", "--allow", f"{self.name}:{port}", "python3", "-c", program)
         guest.stdout.readline()
-        sentry = next(pid for pid, name in descendants(guest.pid).items() if "sentry" in name)
+        sentry = pid_of("sentry", guest.pid)
 
         def sockets():
             return sum(is_socket(entry) for entry in os.scandir(f"/proc/{sentry}/fd"))

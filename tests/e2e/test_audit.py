@@ -5,7 +5,7 @@ import resource
 import signal
 
 from audit_log import Audited, having, records
-from harness import SandboxTest, descendants, wait_until
+from harness import SandboxTest, pid_of, wait_until
 
 CHANGES = """
     mkdir d; echo a >d/f; echo b >>old; chmod 600 old; ln old hard; ln -s old soft
@@ -128,14 +128,13 @@ class Records(Audited, SandboxTest):
         self.assert_has(log, event="exec", argv=["after the flood"])
 
     def test_nothing_is_lost_when_the_sandbox_is_killed(self):
-        for part in "stockade-sentry", "stockade-gofer":
+        for part in "sentry", "gofer":
             with self.subTest(part):
                 log, out = self.root / f"{part}.jsonl", self.mkdir(part)
                 script = f"for ((i = 0; ; i++)); do : >{out}/$i; done"
                 run = self.start("--audit", log, "--write", out, "bash", "-c", script)
                 wait_until((out / "300").exists, "files")
-                (pid,) = (pid for pid, name in descendants(run.pid).items() if name == part)
-                os.kill(pid, signal.SIGKILL)
+                os.kill(pid_of(part, run.pid), signal.SIGKILL)
                 self.assertEqual(run.wait(), 125)
                 made = having(records(log), source="gofer", event="create")
                 on_host = set(map(str, out.iterdir()))

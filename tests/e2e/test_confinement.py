@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 import test_lifetime
-from harness import IS_ROOT, SandboxTest, both_platforms, staged, stockade
+from harness import IS_ROOT, SandboxTest, both_platforms, pid_of, staged, stockade
 
 NAMESPACES = ("user", "mnt", "pid", "net", "ipc")
 
@@ -80,8 +80,8 @@ class EveryRung(Host, test_lifetime.Family):
         self.assertGreater(sum(after[2:4]) - sum(before[2:4]), 0.25)
 
     def test_the_sentry_holds_nothing_of_the_users(self):
-        _, family = self.start_family()
-        sentry = Path(f"/proc/{test_lifetime.pid_of(family, 'stockade-sentry')}")
+        sandbox, _ = self.start_family()
+        sentry = Path(f"/proc/{pid_of('sentry', sandbox.pid)}")
         self.assertEqual((sentry / "environ").read_bytes(), b"")
         self.assertEqual([fd for fd in (sentry / "fd").iterdir() if fd.is_dir()], [])
         if "namespaces" in self.rungs:
@@ -96,7 +96,7 @@ class EveryRung(Host, test_lifetime.Family):
         self.assert_gone(family)
 
         sandbox, family = self.start_family()
-        os.kill(test_lifetime.pid_of(family, "stockade-sentry"), signal.SIGKILL)
+        os.kill(pid_of("sentry", sandbox.pid), signal.SIGKILL)
         self.assertEqual(sandbox.wait(), 125)
         self.assert_gone(family)
 

@@ -11,6 +11,7 @@ from harness import (
     both_platforms,
     descendants,
     not_sanitized,
+    pid_of,
     process_state,
     wait_until,
 )
@@ -43,11 +44,6 @@ sys.exit(9)
 """
 
 
-def pid_of(family, name):
-    """The host keeps 15 bytes of a name."""
-    return next(pid for pid, known in family.items() if known == name[:15])
-
-
 class Family(SandboxTest):
     def start_family(self, *options):
         """A sandbox with children in it, and all of its host processes."""
@@ -77,7 +73,7 @@ class Endings(Family):
         for part in ("sentry", "gofer"):
             with self.subTest(part):
                 sandbox, family = self.start_family()
-                os.kill(pid_of(family, f"stockade-{part}"), signal.SIGKILL)
+                os.kill(pid_of(part, sandbox.pid), signal.SIGKILL)
                 self.assertEqual(sandbox.wait(), 125)
                 self.assertIn(f"the {part} was killed by signal 9", sandbox.stderr.read())
                 self.assert_gone(family)
@@ -94,7 +90,7 @@ class Endings(Family):
     @not_sanitized("it is the sanitizer that reports crashes")
     def test_a_crash_of_the_sentry_is_reported_with_a_backtrace(self):
         sandbox, family = self.start_family()
-        os.kill(pid_of(family, "stockade-sentry"), signal.SIGABRT)
+        os.kill(pid_of("sentry", sandbox.pid), signal.SIGABRT)
         self.assertEqual(sandbox.wait(), 125)
         report = sandbox.stderr.read()
         self.assertIn("the sentry crashed: SIGABRT", report)

@@ -19,6 +19,7 @@ from harness import (
     descendants,
     needs,
     not_sanitized,
+    pid_of,
     process_state,
     staged,
     stockade,
@@ -28,10 +29,6 @@ from harness import (
 MIB = 1 << 20
 GONE = (None, "Z")
 OUTER_CAP = ("prlimit", f"--data={4096 * MIB}", f"--fsize={4096 * MIB}", "--cpu=120")
-
-
-def sentry_of(process):
-    return next(pid for pid, name in descendants(process.pid).items() if "sentry" in name)
 
 
 def is_held_back(supervisor):
@@ -199,7 +196,7 @@ class RunawaysInCgroups(Runaways):
         process = self.start("--memory", "64m", "./hog", "memory", 1)
         process.stdout.readline()
         members = descendants(process.pid)
-        directories = private_cgroups(sentry_of(process))
+        directories = private_cgroups(pid_of("sentry", process.pid))
         if not directories:
             self.skipTest("cgroups are mounted in an unusual place")
         directory = directories[0]
@@ -268,7 +265,7 @@ class OtherLimits(LimitTest):
             process = self.start("sh", "-ec", f"echo; read go; {script}; read end")
             process.stdout.readline()
             print(file=process.stdin, flush=True)
-            group = sentry_of(process)
+            group = pid_of("sentry", process.pid)
             while not select.select([process.stdout], [], [], 0.0005)[0]:
                 os.killpg(group, signal.SIGSTOP)
                 os.killpg(group, signal.SIGCONT)

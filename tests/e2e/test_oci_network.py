@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 
 import namespace
-from harness import TIMEOUT, descendants, needs
+from harness import TIMEOUT, descendants, needs, pid_of
 from oci_lab import Bundle, enter, only_stockade, run, succeed, wait_for
 from outside_streams import FAILS
 
@@ -234,7 +234,6 @@ s.sendto(*s.recvfrom(100))
         self.bundle.start().await_output("ready")
         self.assertNotIn("stockade-egress", descendants(self.bundle.pid).values())
         succeed(self.bundle.call("exec", self.bundle.id, "ip", "addr"))
-        parts = descendants(self.bundle.pid)
-        egress = next(pid for pid, name in parts.items() if name == "stockade-egress")
+        egress = pid_of("egress", self.bundle.pid)
         self.assertIn("CapPrm:\t0000000000000400", Path(f"/proc/{egress}/status").read_text())
         self.assertEqual(os.listdir(f"/proc/{egress}/root"), ["etc"])

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 
 import namespace
-from harness import GID, IS_SANITIZED, UID, descendants, needs
+from harness import GID, IS_SANITIZED, UID, needs, pid_of
 from oci_engine_cases import MIB, WAITS
 from oci_lab import (
     CGROUPS,
@@ -144,8 +144,7 @@ class TheContainersProcess(unittest.TestCase):
     @only_stockade
     def test_the_loss_of_a_part_ends_it_and_is_explained(self):
         bundle = ready(waiting(self))
-        parts = {name: pid for pid, name in descendants(bundle.pid).items()}
-        os.kill(parts["stockade-gofer"], signal.SIGKILL)
+        os.kill(pid_of("gofer", bundle.pid), signal.SIGKILL)
         self.assertEqual(bundle.wait(), 137)
         self.assertIn("the gofer was killed", bundle.output())
 

@@ -4,7 +4,7 @@ import os
 import resource
 import signal
 
-from harness import descendants
+from harness import pid_of
 from lab import WEB, LabTest
 from outside_streams import StreamBehaviour, echo, read_all
 from servers import Echo
@@ -75,7 +75,7 @@ class RelayedSockets(StreamBehaviour, LabTest):
         program = self.program(text, server.getsockname()[1])
         guest = self.start("-q", "--allow", self.name, "python3", "-c", program)
         guest.stdout.readline()
-        egress = next(pid for pid, name in descendants(guest.pid).items() if "egress" in name)
+        egress = pid_of("egress", guest.pid)
         os.kill(egress, signal.SIGSTOP)
         try:
             print(file=guest.stdin, flush=True)

@@ -5,7 +5,7 @@ import os
 import signal
 
 from audit_log import Audited, records
-from harness import SandboxTest, descendants
+from harness import SandboxTest, pid_of
 from named import NamedTest
 
 KEYS = {
@@ -39,8 +39,7 @@ class Report(Audited, SandboxTest):
         path = self.root / "report"
         run = self.start("--report", path, "sh", "-c", "touch /tmp/made; echo; read line")
         run.stdout.readline()
-        (pid,) = (pid for pid, name in descendants(run.pid).items() if name == "stockade-gofer")
-        os.kill(pid, signal.SIGKILL)
+        os.kill(pid_of("gofer", run.pid), signal.SIGKILL)
         self.assertEqual(run.wait(), 125)
         (report,) = records(path)
         self.assertIn("the gofer was killed", report["message"])

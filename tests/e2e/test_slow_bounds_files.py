@@ -4,7 +4,7 @@ import os
 import unittest
 
 from bounds import MIB, BoundsTest, row
-from harness import IS_ROOT
+from harness import IS_ROOT, pid_of
 
 counts_descriptors = unittest.skipUnless(IS_ROOT, "only root may list the sentry's descriptors")
 
@@ -13,7 +13,7 @@ class Files(BoundsTest):
     def descriptors_gained(self, work, check, *options):
         """The sentry's, by `work`. Then `check` must print True."""
         sandbox = self.start_guest(f"pause()\n{work}\npause()\nprint({check})", *options)
-        descriptors = f"/proc/{self.part(sandbox.pid, 'sentry')}/fd"
+        descriptors = f"/proc/{pid_of('sentry', sandbox.pid)}/fd"
         before = len(os.listdir(descriptors))
         self.resume(sandbox)
         self.await_pause(sandbox)
@@ -69,7 +69,7 @@ for n in range(600):
             print(seen.count(b"early"))
         """
         sandbox = self.start_guest(program)
-        proceed = self.suspend(self.part(sandbox.pid, "sentry"))
+        proceed = self.suspend(pid_of("sentry", sandbox.pid))
         for number in range(17_000):
             os.mknod(self.project / f"early{number}")
         proceed()

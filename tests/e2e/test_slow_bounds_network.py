@@ -6,7 +6,7 @@ import socket
 
 from bounds import GIB, row
 from bounds_network import ADDRESSES, SERVER, NetworkBoundsTest
-from harness import TIMEOUT
+from harness import TIMEOUT, pid_of
 
 
 def tell_source_port(server):
@@ -119,7 +119,7 @@ class Counts(NetworkBoundsTest):
             os._exit(0)
         """
         sandbox = self.start_guest(program, memory=GIB)
-        self.suspend(self.part(sandbox.pid, "egress"))
+        self.suspend(pid_of("egress", sandbox.pid))
         count, error = self.finish(sandbox).split()
         self.assertEqual(error, "ENOBUFS")
         self.assertIn(int(count), range(32_768, 36_000))  # The channel holds some too.

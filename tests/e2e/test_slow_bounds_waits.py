@@ -10,7 +10,7 @@ import shutil
 import time
 
 from bounds import PATIENCE, BoundsTest, caps, guest_caps, row
-from harness import GID, PROGRAMS, UID, staged, stockade
+from harness import GID, PROGRAMS, UID, pid_of, staged, stockade
 
 
 class Waits(BoundsTest):
@@ -35,7 +35,7 @@ class Waits(BoundsTest):
     def boot_and_suspend_the_sentry(self):
         self.boot()
         self.inside("touch file")
-        self.suspend(self.part(self.supervisor(), "sentry"))
+        self.suspend(pid_of("sentry", self.supervisor()))
 
     @row("getting ready", "60 s")
     def test_a_sentry_that_never_gets_ready(self):
@@ -51,7 +51,7 @@ class Waits(BoundsTest):
     @row("getting ready", "30 s")
     def test_an_update_that_egress_does_not_confirm(self):
         self.boot("--allow", "a.invalid")
-        self.suspend(self.part(self.supervisor(), "egress"))
+        self.suspend(pid_of("egress", self.supervisor()))
         with self.takes(30):
             self.assertEqual(self.capped("update", "--deny", "a.invalid", "box").returncode, 125)
         self.eventually(self.states, {"box": "stopped"})
@@ -88,7 +88,7 @@ class Waits(BoundsTest):
     def test_a_kill_that_is_not_confirmed(self):
         self.boot()
         command = self.detach("sleep 1000")
-        self.suspend(self.part(self.supervisor(), "sentry"))
+        self.suspend(pid_of("sentry", self.supervisor()))
         with self.takes(29):
             self.capped("kill", "box", command)
             self.capped("wait", "box", command)
@@ -107,7 +107,7 @@ class Waits(BoundsTest):
             words = self.guest_words("pause()", "--name", "box", "--timeout", "5s")
             sandbox = self.start_native(*self.command(*words))
             self.await_pause(sandbox)
-            self.suspend(self.part(sandbox.pid, "sentry"))
+            self.suspend(pid_of("sentry", sandbox.pid))
             self.assertEqual(sandbox.wait(PATIENCE), 124)
 
     @row("time to write the last changes", "5 minutes")
