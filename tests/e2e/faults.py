@@ -1,11 +1,8 @@
 """Fails one allocation or host call in each run of a workload, and judges how the run ends."""
 
-import contextlib
 import shutil
 import signal
-import socketserver
 import subprocess
-import threading
 import unittest
 
 from harness import (
@@ -18,16 +15,11 @@ from harness import (
     stockade,
 )
 from probe import Order, name_frames
+from servers import Echo, serve_during
 
 PROGRAMS = ("stockade", "stockade-sentry", "stockade-gofer", "stockade-egress")
 PATTERN = bytes(i % 251 for i in range(150000))  # as in tests/tools/workload.c
 GUEST_GOT_AN_ERRNO, STOCKADE_FAILED, CANNOT_RUN, LIBC_FAILED = 10, 125, 126, 127
-
-
-class Echo(socketserver.StreamRequestHandler):
-    def handle(self):
-        with contextlib.suppress(ConnectionError):
-            self.wfile.write(self.rfile.read())
 
 
 @unittest.skipUnless(IS_SANITIZED, "only a sanitizer build injects faults")
@@ -38,11 +30,7 @@ class FaultTest(SandboxTest):
 
     def setUp(self):
         super().setUp()
-        server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Echo)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        self.addCleanup(server.server_close)
-        self.addCleanup(server.shutdown)
-        self.port = server.server_address[1]
+        self.port = serve_during(self, Echo)
         self.workload = self.root / "workload"
         shutil.copy(staged("tests/workload"), self.workload)
         self.state, self.writable = self.root / "state", self.root / "writable"
