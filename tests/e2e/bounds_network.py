@@ -14,18 +14,15 @@ from pathlib import Path
 
 import namespace
 from bounds import BoundsTest
+from dns_question import QUESTION
 from lab import RESOLVER
 
 ADDRESSES = [f"44.77.1.{number}" for number in range(1, 10)]
 SERVER = ADDRESSES[0]
 ALLOW = ("--allow", "*.test", "--allow", SERVER)
 
-HELPERS = f"""
+HELPERS = f"""{QUESTION}
 SERVER, RESOLVER = "{SERVER}", ("198.18.0.1", 53)
-
-def question(number, name, kind):
-    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    return struct.pack("!6H", number, 0x100, 1, 0, 0, 0) + labels + struct.pack("!x2H", kind, 1)
 
 # Egress answers this type itself.
 PING = question(0xFFFF, "ping.test", 65)

@@ -7,6 +7,7 @@ import socket
 import socketserver
 
 import lab_services
+from dns_question import QUESTION
 from harness import both_platforms, needs
 from lab import DENIED, HELLO, OTHER, WEB, WEB6, LabTest
 
@@ -14,16 +15,14 @@ ALLOW = ("--allow", "allowed.test")
 CURL = ("curl", "-fsS")
 
 # Asks the guest's resolver about each name in its arguments, in every way, and prints the codes.
-ASK = """
+ASK = f"""{QUESTION}
 import socket, struct, sys
 
 server = open("/etc/resolv.conf").read().split("nameserver")[1].split()[0], 53
 for name in sys.argv[1:]:
     codes = set()
-    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
     for record in (1, 2, 5, 6, 10, 12, 15, 16, 28, 33, 64, 65, 252, 255, 257, 65280):
-        query = struct.pack(">6H", record, 0x100, 1, 0, 0, 0) + labels
-        query += struct.pack(">BHH", 0, record, 1)
+        query = question(record, name, record)
         with socket.socket(type=socket.SOCK_DGRAM) as udp, socket.create_connection(server) as tcp:
             udp.sendto(query, server)
             tcp.sendall(struct.pack(">H", len(query)) + query)

@@ -2,18 +2,15 @@
 
 import socket
 
+from dns_question import QUESTION
 from harness import needs
 from lab import OTHER, RESOLVER, WEB, WEB6, LabTest
 from servers import DatagramEcho, DatagramServer
 
-PRELUDE = r"""
+PRELUDE = f"""{QUESTION}
 import errno, socket, struct
 RESOLVER = ("198.18.0.1", 53)
 A, MX, TXT, AAAA, HTTPS, ANY = 1, 15, 16, 28, 65, 255
-
-def query(name, kind, number=7):
-    labels = b"".join(bytes([len(label)]) + label for label in name.encode().split(b"."))
-    return struct.pack("!6H", number, 0x100, 1, 0, 0, 0) + labels + struct.pack("!BHH", 0, kind, 1)
 
 def exchange(data, peer, family=socket.AF_INET):
     with socket.socket(family, socket.SOCK_DGRAM) as udp:
@@ -41,7 +38,7 @@ class NamesTest(LabTest):
 class NameServer(NamesTest):
     def test_no_type_of_query_for_a_refused_name_leaves(self):
         program = """
-print({outcome(exchange(query(name, kind), RESOLVER)) for kind in range(260)
+print({outcome(exchange(question(7, name, kind), RESOLVER)) for kind in range(260)
        for name in ("refused.test", "x.allowed.test", "allowed.test.x", "1.0.77.44.in-addr.arpa")})
 """
         self.assertEqual(self.guest(program, "--allow", "allowed.test"), ["{(3, 0)}"])
@@ -50,19 +47,19 @@ print({outcome(exchange(query(name, kind), RESOLVER)) for kind in range(260)
     def test_records_of_an_allowed_name(self):
         program = """
 for kind in A, AAAA, TXT, MX, HTTPS, ANY:
-    question = query("aLLowed.TEST", kind)
-    reply = exchange(question, RESOLVER)
-    print(*outcome(reply), reply[12:].startswith(question[12:]), b"lab text" in reply)
+    asked = question(7, "aLLowed.TEST", kind)
+    reply = exchange(asked, RESOLVER)
+    print(*outcome(reply), reply[12:].startswith(asked[12:]), b"lab text" in reply)
 """
         expected = ["0 1 True False"] * 2 + ["0 1 True True"] + ["0 0 True False"] * 3
         self.assertEqual(self.guest(program, "--allow", "allowed.test"), expected)
 
     def test_a_long_record_is_truncated_and_then_comes_over_tcp(self):
         program = """
-question = query("other.test", TXT)
-print(bool(exchange(question, RESOLVER)[2] & 2))
+asked = question(7, "other.test", TXT)
+print(bool(exchange(asked, RESOLVER)[2] & 2))
 tcp = socket.create_connection(RESOLVER, 20)
-tcp.sendall(struct.pack("!H", len(question)) + question)
+tcp.sendall(struct.pack("!H", len(asked)) + asked)
 tcp.shutdown(socket.SHUT_WR)
 print(tcp.makefile("rb").read().count(b"x" * 200))
 """
@@ -79,7 +76,9 @@ print(tcp.makefile("rb").read().count(b"x" * 200))
     def test_a_server_that_is_down_is_a_failure_to_retry(self):
         self.addCleanup(self.lab.write, "resolv.conf", f"nameserver {RESOLVER}\n")
         self.lab.write("resolv.conf", f"nameserver {OTHER}\n")
-        program = 'print({outcome(exchange(query("other.test", k), RESOLVER)) for k in (A, TXT)})'
+        program = """
+print({outcome(exchange(question(7, "other.test", kind), RESOLVER)) for kind in (A, TXT)})
+"""
         self.assertEqual(self.guest(program, "--allow", "other.test"), ["{(2, 0)}"])
 
     def test_an_address_leads_back_to_its_name(self):
@@ -92,7 +91,7 @@ for family in socket.AF_INET, socket.AF_INET6:
     def test_the_search_domains_of_the_host_are_not_appended(self):
         self.addCleanup(self.lab.write, "resolv.conf", f"nameserver {RESOLVER}\n")
         self.lab.write("resolv.conf", f"nameserver {RESOLVER}\nsearch allowed.test\n")
-        program = 'print(outcome(exchange(query("api", A), RESOLVER)))'
+        program = 'print(outcome(exchange(question(7, "api", A), RESOLVER)))'
         self.assertEqual(self.guest(program, "--allow", "api"), ["(3, 0)"])
         self.assertEqual({name for name in self.names_asked() if "api" in name}, {"api"})
 
@@ -105,8 +104,8 @@ for family in socket.AF_INET, socket.AF_INET6:
         program = """
 tcp = socket.create_connection(RESOLVER, 20)
 for number in range(40):
-    question = query(("allowed.test", "refused.test")[number % 2], A, number)
-    tcp.sendall(struct.pack("!H", len(question)) + question)
+    asked = question(number, ("allowed.test", "refused.test")[number % 2], A)
+    tcp.sendall(struct.pack("!H", len(asked)) + asked)
 tcp.shutdown(socket.SHUT_WR)
 stream, replies = tcp.makefile("rb"), {}
 while prefix := stream.read(2):
@@ -145,7 +144,7 @@ print([replies[number] for number in range(40)])
         self.lab.point("resolver.test", RESOLVER)
         program = f"""
 for server in "resolver.test", "{RESOLVER}":
-    reply = exchange(query("refused.test", A), (server, 53))
+    reply = exchange(question(7, "refused.test", A), (server, 53))
     print(outcome(reply) if isinstance(reply, bytes) else reply)
     print(errno.errorcode.get(socket.socket().connect_ex((server, 53))))
 """
