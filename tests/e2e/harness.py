@@ -23,6 +23,7 @@ BUILD = Path(os.environ.get("STOCKADE_BUILD", REPOSITORY / "build"))
 PARTS = ("sentry", "gofer", "egress", "stub", "review")
 PROGRAMS = ("stockade", *(f"stockade-{part}" for part in PARTS))
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+CGROUPS = Path("/sys/fs/cgroup")
 
 IS_ROOT = os.geteuid() == 0
 UID = 4242 if IS_ROOT else os.geteuid()
@@ -140,6 +141,20 @@ def descendants(pid):
 def pid_of(part, supervisor):
     """The host process of the "sentry", the "gofer" or "egress" of a running sandbox."""
     return next(pid for pid, name in descendants(supervisor).items() if name == f"stockade-{part}")
+
+
+def own_cgroups():
+    """{mount point: the directory of this process's cgroup there}"""
+    lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    found = {}
+    for line in Path("/proc/self/mountinfo").read_text().splitlines():
+        fields = line.split()
+        root, point, kind, options = fields[3], Path(fields[4]), fields[-3], fields[-1].split(",")
+        for _, names, path in lines:
+            matches = names.split(",")[0] in options if kind == "cgroup" else not names
+            if kind in ("cgroup", "cgroup2") and matches and point.is_relative_to(CGROUPS):
+                found[point] = point / os.path.relpath(path, root)
+    return found
 
 
 class WatchedTest(unittest.TestCase):

@@ -21,14 +21,13 @@ import unittest
 from pathlib import Path
 
 import namespace
-from harness import IS_ROOT, PATH, TIMEOUT, process_facts, staged, wait_until
+from harness import CGROUPS, IS_ROOT, PATH, TIMEOUT, own_cgroups, process_facts, staged, wait_until
 from namespace import MNT_DETACH, MS_BIND, MS_REC, check, libc
 
 CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC = 0x2000000, 0x4000000, 0x8000000
 CLONE_NEWPID = 0x20000000
 MS_MOVE, MS_SHARED = 0x2000, 0x100000
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
-CGROUPS = Path("/sys/fs/cgroup")
 PRIVATE = ("/run", "/var/lib", "/var/tmp", "/var/cache", "/var/log", "/dev/shm")
 PROGRAMS = ("stockade-oci", "stockade-sentry", "stockade-gofer", "stockade-egress", "stockade-stub")
 SCRATCH = Path("/var/tmp")
@@ -39,20 +38,6 @@ PATIENCE = 45
 def mount(kind, target, options=None):
     data = options and options.encode()
     check(libc.mount(kind.encode(), os.fsencode(target), kind.encode(), 0, data), f"mount {target}")
-
-
-def own_cgroups():
-    """{mount point: the directory of this process's cgroup there}"""
-    lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
-    found = {}
-    for line in Path("/proc/self/mountinfo").read_text().splitlines():
-        fields = line.split()
-        root, point, kind, options = fields[3], Path(fields[4]), fields[-3], fields[-1].split(",")
-        for _, names, path in lines:
-            matches = names.split(",")[0] in options if kind == "cgroup" else not names
-            if kind in ("cgroup", "cgroup2") and matches and point.is_relative_to(CGROUPS):
-                found[point] = point / os.path.relpath(path, root)
-    return found
 
 
 def remove_cgroup(top):

@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import IS_ROOT, TIMEOUT, UID, descendants, needs, stockade, wait_until
+from harness import IS_ROOT, TIMEOUT, UID, descendants, needs, own_cgroups, stockade, wait_until
 from named import NamedTest
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -43,16 +43,10 @@ def size(name, default):
     return type(default)(os.getenv(f"ENDURANCE_{name}", default))
 
 
-def own_cgroups():
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, kind, path = line.split(":", 2)
-        yield Path("/sys/fs/cgroup", kind, path[1:])
-
-
 def empty_cgroups():
     """Those with members belong to other sandboxes on this host, or show as leaked processes."""
     found = set()
-    for group in (group for own in own_cgroups() for group in own.glob("stockade-run-*")):
+    for group in (group for own in own_cgroups().values() for group in own.glob("stockade-run-*")):
         with contextlib.suppress(OSError):
             if not (group / "cgroup.procs").read_text():
                 found.add(group)
