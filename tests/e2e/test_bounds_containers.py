@@ -8,7 +8,8 @@ import unittest
 import namespace
 from bounds import MIB, row
 from harness import TIMEOUT, needs, not_sanitized
-from oci_lab import Bundle, enter, only_stockade, run, succeed
+from oci_bundle import Bundle
+from oci_lab import enter, only_stockade, run, succeed
 
 FAR = "44.77.0.11"
 ANSWERER = """

@@ -10,8 +10,9 @@ import shlex
 import unittest
 
 from harness import needs
+from oci_bundle import Bundle
 from oci_engine_cases import WAITS
-from oci_lab import Bundle, enter, stockade_oci
+from oci_lab import enter, stockade_oci
 
 # What engines look for in an error.
 PHRASES = (

@@ -5,7 +5,8 @@ import socket
 import stat
 import unittest
 
-from oci_lab import Bundle, enter, only_stockade, succeed, wait_for
+from oci_bundle import Bundle
+from oci_lab import enter, only_stockade, succeed, wait_for
 
 USER = {"uid": 1000, "gid": 1000}
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import namespace
 from harness import TIMEOUT, descendants, needs, pid_of
-from oci_lab import Bundle, enter, only_stockade, run, succeed, wait_for
+from oci_bundle import Bundle
+from oci_lab import enter, only_stockade, run, succeed, wait_for
 from outside_streams import FAILS
 
 NEAR, FAR = "44.77.0.10", "44.77.0.11"

@@ -4,15 +4,14 @@ import json
 import os
 import unittest
 
+from oci_bundle import Bundle, usual_config
 from oci_lab import (
-    Bundle,
     cgroup_directories,
     enter,
     live_processes,
     mount_points,
     only_stockade,
     succeed,
-    usual_config,
     wait_for,
 )
 

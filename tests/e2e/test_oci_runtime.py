@@ -10,10 +10,10 @@ from pathlib import Path
 
 import namespace
 from harness import GID, IS_SANITIZED, UID, needs, pid_of
+from oci_bundle import Bundle
 from oci_engine_cases import MIB, WAITS
 from oci_lab import (
     CGROUPS,
-    Bundle,
     cgroup_directories,
     enter,
     live_processes,

@@ -6,9 +6,10 @@ import unittest
 from pathlib import Path
 
 from harness import CGROUPS, GID, PATH, UID, needs
+from oci_bundle import Bundle
 from oci_engine_cases import WAITS
 from oci_engines import write
-from oci_lab import Bundle, cgroup_directories, enter, run, succeed, wait_for
+from oci_lab import cgroup_directories, enter, run, succeed, wait_for
 
 HOME = Path(f"/run/user/{UID}")
 ENV = {"PATH": PATH, "HOME": str(HOME), "XDG_RUNTIME_DIR": str(HOME), "SYSTEMD_UNIT_PATH": "/run/u"}
