@@ -85,7 +85,7 @@ TEST(a_pidfd_shows_its_process_until_that_is_reaped)
 TEST(a_master_shows_its_number)
 {
     struct pty pty = open_pty();
-    assert_described(pty.master, "tty-index:\t%d\n", ask(pty.master, TIOCGPTN));
+    assert_described(pty.master, "tty-index:\t%d\n", ioctl_int(pty.master, TIOCGPTN));
     close_pty(pty);
 }
 

@@ -23,8 +23,8 @@ TEST(a_slave_is_locked_at_first_and_goes_with_its_master)
     struct stat node = status_of(name);
     assert_true(S_ISCHR(node.st_mode));
     assert_int_equal(node.st_uid, geteuid());
-    assert_int_equal(node.st_rdev, makedev(136, ask(master, TIOCGPTN)));
-    assert_int_equal(ask(master, TIOCGPTLCK), 1);
+    assert_int_equal(node.st_rdev, makedev(136, ioctl_int(master, TIOCGPTN)));
+    assert_int_equal(ioctl_int(master, TIOCGPTLCK), 1);
     assert_fails(open(name, O_RDWR | O_NOCTTY), EIO);
 
     assert_ok(unlockpt(master));
@@ -101,7 +101,7 @@ TEST(a_read_takes_one_line_and_control_d_ends_one)
     assert_writes(pty.master, "\ntwo\004\004x");
     expect(pty.master, "one\r\ntwox");
     assert_int_equal(ready(pty.slave, POLLIN), POLLIN);
-    assert_int_equal(ask(pty.slave, FIONREAD), 7);
+    assert_int_equal(ioctl_int(pty.slave, FIONREAD), 7);
     assert_reads(pty.slave, "one\n");
     assert_reads(pty.slave, "two");
     assert_reads(pty.slave, "");

@@ -44,13 +44,6 @@ static inline int ready(int fd, short events)
     return entry.revents;
 }
 
-static inline int ask(int fd, unsigned long request)
-{
-    int answer = -1;
-    assert_ok(ioctl(fd, request, &answer));
-    return answer;
-}
-
 /* Runs `change` on `t`, the terminal's settings. */
 #define CHANGE_SETTINGS(fd, change)                                                                \
     do {                                                                                           \
