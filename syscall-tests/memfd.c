@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "files.h"
+#include "pages.h"
 
-#define PAGE 4096L
 #define PUNCH (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
 
 static int sealed_page(int seals)

@@ -17,8 +17,7 @@
 #include "abi/procfs.h"
 #include "children.h"
 #include "files.h"
-
-#define PAGE 4096
+#include "pages.h"
 
 /* Formats into a buffer that lasts to the end of the enclosing block. */
 #define TEXT(...) format((char[PATH_MAX]){0}, __VA_ARGS__)
@@ -267,7 +266,7 @@ TEST_IN_CHILD(maps_show_mappings_and_what_is_resident)
     assert_int_equal(strtol(after(after(contents("/proc/self/smaps"), line), "Rss:"), NULL, 10),
                      size / 1024);
     assert_true(number_after("/proc/self/status", "VmRSS:") > resident_kib + (long)size / 2048);
-    assert_true(number_after("/proc/self/statm", " ") > (long)size / PAGE / 2);
+    assert_true(number_after("/proc/self/statm", " ") > (long)(size / PAGE / 2));
 }
 
 TEST_IN_CHILD(smaps_tells_adjacent_mappings_apart)

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "files.h"
+#include "pages.h"
 
-#define PAGE 4096L
 #define BLOCKS_PER_PAGE (PAGE / 512)
 #define PUNCH (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
 
