@@ -101,17 +101,19 @@ static inline void drain(int fd, size_t total)
     }
 }
 
-/* A child writes megabytes in one call, and they arrive in order through reads of odd sizes. */
-static inline void assert_carries_bulk(int reader, int writer)
+#define BULK_BYTES (6 << 20)
+
+/* A child writes up to BULK_BYTES in one call, and reads of odd sizes get them in order. */
+static inline void assert_carries(int reader, int writer, size_t size)
 {
-    static unsigned char bytes[6 << 20];
+    static unsigned char bytes[BULK_BYTES];
     pid_t child = fork();
     if (child == 0) {
-        for (size_t i = 0; i < sizeof(bytes); i++)
+        for (size_t i = 0; i < size; i++)
             bytes[i] = i % 251;
-        _exit(write(writer, bytes, sizeof(bytes)) != sizeof(bytes));
+        _exit(write(writer, bytes, size) != (ssize_t)size);
     }
-    for (size_t at = 0; at < sizeof(bytes);) {
+    for (size_t at = 0; at < size;) {
         ssize_t count = read(reader, bytes, 50001);
         assert_true(count > 0);
         for (ssize_t i = 0; i < count; i++, at++) {
@@ -121,6 +123,7 @@ static inline void assert_carries_bulk(int reader, int writer)
     }
     assert_exits(child, 0);
 }
+#define assert_carries_bulk(reader, writer) assert_carries(reader, writer, BULK_BYTES)
 
 /* Takes a blocked signal, or returns -1 once `timeout_ms` has passed. `info` may be NULL. */
 static inline int take_signal(int signal, siginfo_t *info, int timeout_ms)

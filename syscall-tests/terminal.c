@@ -157,30 +157,12 @@ TEST(output_is_processed)
     close_pty(pty);
 }
 
-static void assert_stream_arrives(int from, int to)
-{
-    static unsigned char bytes[200000];
-    pid_t writer = fork_child();
-    if (writer == 0) {
-        for (size_t i = 0; i < sizeof(bytes); i++)
-            bytes[i] = i % 251;
-        _exit(write(from, bytes, sizeof(bytes)) != sizeof(bytes));
-    }
-    for (size_t total = 0; total < sizeof(bytes);) {
-        ssize_t count = read(to, bytes, sizeof(bytes));
-        assert_true(count > 0);
-        for (ssize_t i = 0; i < count; i++)
-            assert_int_equal(bytes[i], total++ % 251);
-    }
-    assert_exits(writer, 0);
-}
-
 TEST(long_streams_arrive_whole_in_both_directions)
 {
     struct pty pty = open_pty();
     CHANGE_SETTINGS(pty.slave, cfmakeraw(&t));
-    assert_stream_arrives(pty.master, pty.slave);
-    assert_stream_arrives(pty.slave, pty.master);
+    assert_carries(pty.slave, pty.master, 200000);
+    assert_carries(pty.master, pty.slave, 200000);
     close_pty(pty);
 }
 
