@@ -9,11 +9,10 @@ import unittest
 from pathlib import Path
 
 import namespace
-from harness import GID, IS_SANITIZED, UID, needs, pid_of
+from harness import CGROUPS, GID, IS_SANITIZED, UID, needs, pid_of
 from oci_bundle import Bundle
 from oci_engine_cases import MIB, WAITS
 from oci_lab import (
-    CGROUPS,
     cgroup_directories,
     enter,
     live_processes,
