@@ -211,12 +211,14 @@ int stored_anchor(struct overlay_node *node)
         int err = origin_in(top->parent, top->name, top->lower, &origin);
         if (err == 0 && !top->record && !record_new(top, 0))
             err = -ENOSPC;
-        if (err == 0)
-            err = stored_note_name(top->parent, top->name);
         if (err < 0)
             return err;
+        /* Before anything else can fail: a record with neither an origin nor data is unsound. */
         top->record->origin = origin;
         record_touch(top->record, 0);
+        err = stored_note_name(top->parent, top->name);
+        if (err < 0)
+            return err;
         done = top;
     }
     return give_root_origin(node);
