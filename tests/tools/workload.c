@@ -186,6 +186,8 @@ static void use_network(const char *port)
 
 int main(int argc, char **argv)
 {
+    static char line[BUFSIZ]; /* so that a message of Stockade's never lands inside one of ours */
+    IGNORE(setvbuf(stderr, line, _IOLBF, sizeof(line)));
     for (size_t i = 0; i < sizeof(pattern); i++)
         pattern[i] = (char)(i % 251);
     IGNORE(signal(SIGPIPE, SIG_IGN));
