@@ -9,6 +9,7 @@
  * Meanwhile tasks collect its events themselves. */
 #include "base/loop.h"
 
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -36,6 +37,9 @@ static struct watch edge_set = {.ready = edges_ready};
 static struct timer mute = {.fire = unmute_edges}; /* armed while the inner set is muted */
 static size_t edge_sleepers;
 
+static cpu_set_t allowed_cpus;
+static _Thread_local bool is_main_thread, keeps_cpu;
+
 static int epoll_control(int set, int operation, int fd, uint32_t serial, uint32_t events)
 {
     struct epoll_event event = {.events = events,
@@ -46,6 +50,7 @@ static int epoll_control(int set, int operation, int fd, uint32_t serial, uint32
 int loop_init(void)
 {
     runner_lock();
+    is_main_thread = host_call(SYS_sched_getaffinity, 0, sizeof(allowed_cpus), &allowed_cpus) > 0;
     epoll_fd = (int)host_call(SYS_epoll_create1, EPOLL_CLOEXEC);
     timer_fd = (int)host_call(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC);
     wake_fd = (int)host_call(SYS_eventfd2, 0, EFD_CLOEXEC);
@@ -217,6 +222,16 @@ void edges_sleep_end(void)
     edge_sleepers--;
 }
 
+void loop_keep_cpu(void)
+{
+    if (!is_main_thread || keeps_cpu)
+        return;
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET((size_t)sched_getcpu(), &only);
+    keeps_cpu = host_call(SYS_sched_setaffinity, 0, sizeof(only), &only) == 0;
+}
+
 void loop_run(void)
 {
     for (;;) {
@@ -226,6 +241,9 @@ void loop_run(void)
         runner_unlock();
         if (polling)
             host_call(SYS_sched_yield);
+        else if (keeps_cpu)
+            keeps_cpu =
+                host_call(SYS_sched_setaffinity, 0, sizeof(allowed_cpus), &allowed_cpus) < 0;
         struct epoll_event events[EVENTS_PER_ROUND];
         int64_t count =
             host_call(SYS_epoll_wait, epoll_fd, events, EVENTS_PER_ROUND, polling ? 0 : -1);

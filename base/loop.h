@@ -9,6 +9,9 @@
 /* Call before confinement ends and before any fiber, timer or watch. Takes the kernel lock. */
 MUST_CHECK int loop_init(void);
 _Noreturn void loop_run(void);
+/* If the caller is the main thread, pins it to its CPU until it next sleeps. Other threads that run
+ * fibers are pinned for good. */
+void loop_keep_cpu(void);
 
 /* A one-shot timer on the host's monotonic clock. Zero it and set `fire` before use. */
 struct timer {

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "base/alloc.h"
+#include "base/loop.h"
 #include "sentry/fs/host/host.h"
 
 /* CPUs beyond this share channels, which is only slower. */
@@ -164,6 +165,7 @@ int64_t gofer_collect_aside(unsigned cpu, struct gofer_answer *answer)
 int64_t gofer_ask(const struct gofer_query *query, struct gofer_answer *answer)
 {
     static const struct cpu_channel *oldest;
+    loop_keep_cpu(); /* or the reply would wake it on an idle core */
     int cpu = query->goes_aside ? (int)query->aside_cpu : sched_getcpu();
     struct cpu_channel *channel = channel_of((unsigned)cpu);
     int *slot = &channel->sockets[channel->is_busy];
