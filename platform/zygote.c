@@ -246,6 +246,12 @@ void platform_save_cpu(bool saves)
     platform.saves_cpu = saves;
 }
 
+void platform_lend_cpu(bool lends)
+{
+    if (platform.backend->lend_cpu)
+        platform.backend->lend_cpu(lends);
+}
+
 const struct platform_info *platform_info(void)
 {
     return &platform.info;

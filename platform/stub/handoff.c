@@ -78,7 +78,9 @@ static bool yield_for_command(struct mailbox *mailbox)
     uint64_t start = cpu_ticks();
     for (uint32_t now; (now = turn(mailbox)) != TURN_STUB;) {
         uint64_t limit = now == TURN_SENTRY ? YIELD_TICKS : YIELD_BLOCKED_TICKS;
-        if (cpu_ticks() - start > limit || stub.doorbell->crowded[current_cpu() % WORKERS_MAX])
+        unsigned core = current_cpu() % WORKERS_MAX;
+        if (cpu_ticks() - start > limit || stub.doorbell->crowded[core] ||
+            stub.doorbell->lent[core])
             return false;
         host_call(SYS_sched_yield);
         if (turn(mailbox) == TURN_STUB) {

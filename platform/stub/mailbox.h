@@ -225,6 +225,7 @@ struct doorbell {
     _Atomic uint32_t paths_epoch;          /* see platform_paths_changed */
     uint64_t arena_bytes;                  /* read only by the zygote, as it starts */
     _Atomic uint8_t crowded[WORKERS_MAX];  /* yielding there gives the core away for too long */
+    _Atomic uint8_t lent[WORKERS_MAX];     /* see platform_lend_cpu */
     _Alignas(64) _Atomic uint32_t workers[WORKERS_MAX]; /* futexes */
 };
 _Static_assert(sizeof(struct doorbell) <= PAGE_BYTES, "the doorbell is one page");

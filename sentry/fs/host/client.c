@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/loop.h"
+#include "platform/platform.h"
 #include "sentry/fs/host/host.h"
 
 /* CPUs beyond this share channels, which is only slower. */
@@ -138,9 +139,11 @@ static int64_t ask_unlocked(struct cpu_channel *channel, const struct gofer_quer
         return result;
     answer->as_of_ns = cache_now_ns();
     channel->is_busy = true;
+    platform_lend_cpu(true);
     struct fiber *fiber = kernel_unlock();
     result = run_exchange(&exchange);
     kernel_relock(fiber);
+    platform_lend_cpu(false);
     channel->is_busy = false;
     return result;
 }

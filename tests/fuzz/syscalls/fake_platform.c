@@ -204,6 +204,7 @@ void platform_await_start(void) {}
 void platform_expect_spawn(void) {}
 void platform_separate_users(void) {}
 void platform_save_cpu(UNUSED bool saves) {}
+void platform_lend_cpu(UNUSED bool lends) {}
 void platform_set_shortcuts(THREAD, UNUSED const struct platform_shortcuts *shortcuts) {}
 void platform_offer_directory(THREAD, UNUSED uint32_t epoch, UNUSED int64_t valid_ns) {}
 const void *platform_prefetched(THREAD, UNUSED uint64_t addr, UNUSED size_t *length) { return NULL; }
