@@ -1,5 +1,6 @@
 /* Commands to a parked thread's stub: changing its space, and cloning it. */
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/host.h"
 #include "platform/internal.h"
@@ -45,6 +46,7 @@ static struct stub_op encode(const struct platform_op *op, int *fds, size_t *fd_
 {
     struct stub_op encoded = {.kind = op->kind,
                               .prot = (uint8_t)op->prot,
+                              .wants_huge_pages = op->wants_huge_pages,
                               .fd_index = -1,
                               .flags = op->flags,
                               .addr = op->addr,
@@ -64,6 +66,14 @@ static struct stub_op encode(const struct platform_op *op, int *fds, size_t *fd_
     return encoded;
 }
 
+static enum fd_use choose_fd_use(const struct space *space, const struct platform_op *ops,
+                                 size_t count)
+{
+    if (count != 1 || ops->kind != PLATFORM_MAP || !ops->fd_serial || !(ops->flags & MAP_PRIVATE))
+        return FDS_CLOSE;
+    return ops->fd_serial == space->kept_serial ? FDS_USE_KEPT : FDS_KEEP;
+}
+
 int platform_apply(struct platform_thread *thread, struct platform_op *ops, size_t count)
 {
     assert(count <= PLATFORM_OPS_MAX);
@@ -74,6 +84,11 @@ int platform_apply(struct platform_thread *thread, struct platform_op *ops, size
     for (size_t i = 0; i < count; i++)
         mailbox->ops[i] = encode(&ops[i], fds, &fd_count);
     mailbox->op_count = (uint8_t)count;
+    enum fd_use use = choose_fd_use(thread->space, ops, count);
+    mailbox->fd_use = use;
+    thread->space->kept_serial = 0;
+    if (use == FDS_USE_KEPT)
+        fd_count = 0;
 
     int64_t result = thread->dead ? -ESRCH : send_fds(thread->space, fds, fd_count);
     if (result == 0)
@@ -83,6 +98,8 @@ int platform_apply(struct platform_thread *thread, struct platform_op *ops, size
             space_spoil(thread->space);
         return (int)result;
     }
+    if (use != FDS_CLOSE)
+        thread->space->kept_serial = ops->fd_serial;
     for (size_t i = 0; i < count; i++) {
         if (ops[i].kind == PLATFORM_COMPARE_SWAP)
             ops[i].expected = (uint32_t)READ_ONCE(mailbox->ops[i].first);

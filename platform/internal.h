@@ -16,6 +16,7 @@ struct space {
     uint32_t thread_count;
     uint16_t *free_slots;
     uint32_t free_count;
+    uint64_t kept_serial; /* of the descriptor that its stub has kept, or 0 */
     bool reused;
 };
 

@@ -123,23 +123,29 @@ unsigned platform_cpu(const struct platform_thread *thread);
 struct platform_shortcuts {
     bool has_sites, may_answer;
     bool may_answer_wakes; /* no thread of its space has had its calls changed by a tracer */
-    bool padding;
+    bool has_free_descriptor;
     uint32_t pid, tid, uid, euid, gid, egid;
 };
 #define PLATFORM_ANSWERED_CALLS                                                                    \
     SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_readlink,        \
         SYS_futex, SYS_read, SYS_pread64, SYS_lseek, SYS_ioctl, SYS_close, SYS_stat, SYS_lstat,    \
-        SYS_fstat, SYS_newfstatat, SYS_statx, SYS_write, SYS_pwrite64
+        SYS_fstat, SYS_newfstatat, SYS_statx, SYS_write, SYS_pwrite64, SYS_openat
 void platform_set_shortcuts(struct platform_thread *thread,
                             const struct platform_shortcuts *shortcuts);
 
-/* realpath asks readlink about the same directories again and again, so a thread that may answer
- * calls can also remember the answer. An offer holds for `valid_ns`, and only until the epoch that
- * was read before the lookup has passed. Call platform_paths_changed whenever some path
- * may have stopped leading to a directory for some thread, or a loan may have become untrue. */
+enum path_fact {
+    PATH_UNKNOWN,
+    PATH_DIRECTORY,
+    PATH_MISSING, /* and so is all below it */
+};
+/* realpath asks readlink about the same paths again and again, so a thread that may answer calls
+ * can also remember what the path of its present readlink is. An offer holds for `valid_ns`, and
+ * only until the epoch that was read before the lookup has passed. Call platform_paths_changed
+ * whenever such a fact or a loan may have become untrue for some thread. */
 uint32_t platform_paths_epoch(void);
 void platform_paths_changed(void);
-void platform_offer_directory(struct platform_thread *thread, uint32_t epoch, int64_t valid_ns);
+void platform_offer_path(struct platform_thread *thread, enum path_fact fact, uint32_t epoch,
+                         int64_t valid_ns);
 
 /* Runs guest code, and blocks until the next event. */
 void platform_run(struct platform_thread *thread, struct platform_event *event);
@@ -165,9 +171,11 @@ enum platform_op_kind {
 struct platform_op {
     enum platform_op_kind kind;
     uint64_t addr, length;
-    uint32_t prot;  /* MAP, PROTECT */
-    uint32_t flags; /* MAP: MAP_PRIVATE or MAP_SHARED, and MAP_NORESERVE; ADVISE: the advice */
-    int fd;         /* MAP: a host descriptor, borrowed; -1 for private anonymous memory */
+    uint32_t prot;      /* MAP, PROTECT */
+    uint32_t flags;     /* MAP: MAP_PRIVATE or MAP_SHARED, and MAP_NORESERVE; ADVISE: the advice */
+    int fd;             /* MAP: a host descriptor, borrowed; -1 for private anonymous memory */
+    uint64_t fd_serial; /* MAP: the same only for the same descriptor; 0 if unknown */
+    bool wants_huge_pages; /* MAP: if the host has them */
     uint64_t offset;
     uint64_t target, new_length;
     uint32_t expected, desired;

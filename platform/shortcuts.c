@@ -57,12 +57,13 @@ static struct term term_of(uint32_t epoch, int64_t valid_ns)
     return (struct term){.since = cpu_ticks(), .ticks = valid_us * ticks_per_us(), .epoch = epoch};
 }
 
-void platform_offer_directory(struct platform_thread *thread, uint32_t epoch, int64_t valid_ns)
+void platform_offer_path(struct platform_thread *thread, enum path_fact fact, uint32_t epoch,
+                         int64_t valid_ns)
 {
     if (!thread->shortcuts.may_answer || valid_ns <= 0)
         return;
-    thread->mailbox->directory.offered = true;
-    thread->mailbox->directory.term = term_of(epoch, valid_ns);
+    thread->mailbox->offer.fact = (uint8_t)fact;
+    thread->mailbox->offer.term = term_of(epoch, valid_ns);
 }
 
 void *platform_loan_room(struct platform_thread *thread)

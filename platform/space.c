@@ -83,6 +83,7 @@ int space_new(struct space **out)
         return space_make(&platform.services, out);
     list_remove(&space->link);
     space->reused = true;
+    space->kept_serial = 0;
     ((struct mailbox *)space->arena)->census = (struct futex_census){0};
     *out = space;
     return 0;

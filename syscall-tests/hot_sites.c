@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/user.h>
@@ -145,6 +146,54 @@ TEST_IN_CHILD(a_hot_readlink_sees_each_change_at_once)
     CHECK(rmdir(path) == 0 && symlink("far", path) == 0);
     CHECK(readlink(path, target, sizeof(target)) == 3);
     CHECK(unlink(path) == 0 && rmdir("a") == 0 && rmdir(top) == 0);
+}
+
+static void check_missing(const char *path, const char *below)
+{
+    char target[8];
+    for (int i = 0; i < HOT; i++) {
+        CHECK_FAILS(readlink(path, target, sizeof(target)), ENOENT);
+        CHECK_FAILS(open(path, O_RDONLY), ENOENT);
+        CHECK_FAILS(open(below, O_RDONLY), ENOENT);
+    }
+}
+
+/* The path begins in /usr, since what is missing there is looked for most, and remembered. */
+TEST_IN_CHILD(a_missing_file_is_found_as_soon_as_it_is_made)
+{
+    char top[] = "/tmp/hot-XXXXXX", path[64], below[80], longer[80];
+    drop_root();
+    CHECK(mkdtemp(top) && chdir(top) == 0 && close(creat("name2", 0600)) == 0);
+    (void)snprintf(path, sizeof(path), "/usr/..%s/name", top);
+    (void)snprintf(below, sizeof(below), "%s/below", path);
+    (void)snprintf(longer, sizeof(longer), "%s2", path);
+
+    check_missing(path, below);
+    CHECK(close(open(longer, O_RDONLY)) == 0);
+    CHECK_FAILS(syscall(SYS_readlink, path, longer, 0), EINVAL);
+    CHECK(close(open(path, O_RDONLY | O_CREAT, 0600)) == 0);
+    CHECK_FAILS(open(below, O_RDONLY), ENOTDIR);
+    CHECK(unlink(path) == 0);
+
+    check_missing(path, below);
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(rename("name2", "name"));
+    CHECK(wait_status(pid) == 0 && close(open(path, O_RDONLY)) == 0 && unlink(path) == 0);
+
+    check_missing(path, below);
+    CHECK(symlink(".", "name") == 0 && readlink(path, longer, sizeof(longer)) == 1);
+    CHECK(unlink(path) == 0);
+
+    check_missing(path, below);
+    CHECK(chmod(".", 0) == 0);
+    CHECK_FAILS(open(below, O_RDONLY), EACCES);
+    CHECK(chmod(top, 0700) == 0);
+
+    check_missing(path, below);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}) == 0);
+    CHECK_FAILS(open(path, O_RDONLY), EMFILE);
+    CHECK(rmdir(top) == 0);
 }
 
 static unsigned char *interrupted_at(const void *context)
@@ -304,6 +353,7 @@ int main(void)
         cmocka_unit_test(threads_run_through_a_site_as_it_turns_hot),
         cmocka_unit_test(a_child_has_its_own_ids_at_a_hot_site),
         cmocka_unit_test(a_hot_readlink_sees_each_change_at_once),
+        cmocka_unit_test(a_missing_file_is_found_as_soon_as_it_is_made),
         cmocka_unit_test(a_signal_always_finds_the_thread_in_its_own_code),
         cmocka_unit_test(a_fault_just_before_the_call_has_its_true_address),
         cmocka_unit_test(a_program_can_single_step_itself_through_a_hot_site),

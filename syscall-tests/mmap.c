@@ -172,6 +172,89 @@ TEST(brk_grows_shrinks_and_refuses)
     assert_exits(pid, 0);
 }
 
+static bool is_filled(const char *bytes, size_t length, char value)
+{
+    return bytes[0] == value && memcmp(bytes, bytes + 1, length - 1) == 0;
+}
+
+TEST_IN_CHILD(a_large_heap_is_zero_again_wherever_it_regrows)
+{
+    long start = (syscall(SYS_brk, 0) / (long)PAGE + 1) * (long)PAGE, end = start + (5 << 20);
+    CHECK(syscall(SYS_brk, end) == end);
+    for (long low = end - (long)PAGE; low > start; low -= 77 * (long)PAGE) {
+        memset((char *)start, 1, (size_t)(end - start));
+        CHECK(syscall(SYS_brk, low) == low && syscall(SYS_brk, end) == end);
+        CHECK(is_filled((char *)start, (size_t)(low - start), 1));
+        CHECK(is_filled((char *)low, (size_t)(end - low), 0));
+    }
+}
+
+TEST(mappings_of_mixed_sizes_are_zero_and_separate)
+{
+    static const size_t counts[] = {150, 1, 30, 300, 2, 200, 511, 1, 128, 128, 128, 128, 3};
+    char *starts[sizeof(counts) / sizeof(*counts)];
+    const size_t total = sizeof(counts) / sizeof(*counts);
+    for (size_t i = 0; i < total; i++) {
+        starts[i] = map_pages(counts[i], READ_WRITE, ANONYMOUS, -1);
+        assert_true(is_filled(starts[i], counts[i] * PAGE, 0));
+        memset(starts[i], (int)i + 1, counts[i] * PAGE);
+    }
+    for (size_t i = 0; i < total; i++) {
+        char *grown = mremap(starts[i], counts[i] * PAGE, 2 * counts[i] * PAGE, MREMAP_MAYMOVE);
+        assert_ptr_not_equal(grown, MAP_FAILED);
+        assert_true(is_filled(grown, counts[i] * PAGE, (char)(i + 1)));
+        assert_true(is_filled(grown + counts[i] * PAGE, counts[i] * PAGE, 0));
+        assert_ok(munmap(grown, 2 * counts[i] * PAGE));
+        assert_int_equal(touch_signal(grown, false), SIGSEGV);
+    }
+}
+
+static bool is_listed(const char *page)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    bool found = false;
+    for (char line[PATH_MAX], *rest; maps && fgets(line, sizeof(line), maps);) {
+        uintptr_t start = strtoul(line, &rest, 16);
+        found |= start <= (uintptr_t)page && (uintptr_t)page < strtoul(rest + 1, NULL, 16);
+    }
+    assert_ok(fclose(maps));
+    return found;
+}
+
+TEST(the_page_below_a_large_mapping_is_free_unless_it_is_listed)
+{
+    for (int i = 0; i < 4; i++) {
+        char *below = map_pages(200, READ_WRITE, ANONYMOUS, -1) - PAGE;
+        if (is_listed(below))
+            continue;
+        assert_false(is_mapped(below));
+        assert_fails(mincore(below, PAGE, (unsigned char[1]){0}), ENOMEM);
+        if (i % 2)
+            assert_fails(mprotect(below, PAGE, PROT_READ), ENOMEM);
+        assert_ptr_equal(mmap(below, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
+                         below);
+        *below = 1;
+        assert_true(is_filled(map_pages(1, READ_WRITE, ANONYMOUS, -1), PAGE, 0));
+    }
+}
+
+TEST(each_of_several_mappings_in_a_row_shows_its_own_file)
+{
+    int first = lettered_file(2), second = lettered_file(2);
+    assert_int_equal(pwrite(second, "?", 1, 0), 1);
+    char letter = *map_pages(1, PROT_READ, MAP_PRIVATE, first);
+    assert_int_not_equal(letter, '?');
+    assert_int_equal(*map_pages(1, PROT_READ, MAP_PRIVATE, first), letter);
+    assert_int_equal(*map_pages(1, PROT_READ, MAP_PRIVATE, second), '?');
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(*map_pages(1, PROT_READ, MAP_PRIVATE, first) != letter ||
+              *map_pages(1, PROT_READ, MAP_PRIVATE, second) != '?');
+    assert_int_equal(wait_status(pid), 0);
+    *map_pages(1, READ_WRITE, MAP_SHARED, second) = '!';
+    assert_int_equal(*map_pages(1, PROT_READ, MAP_PRIVATE, second), '!');
+}
+
 TEST(rlimits_bound_address_space_and_data)
 {
     const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
@@ -230,6 +313,10 @@ int main(void)
         cmocka_unit_test(mremap_resizes_in_place_or_moves),
         cmocka_unit_test(mremap_can_leave_the_old_range_or_copy_a_shared_one),
         cmocka_unit_test(brk_grows_shrinks_and_refuses),
+        cmocka_unit_test(a_large_heap_is_zero_again_wherever_it_regrows),
+        cmocka_unit_test(mappings_of_mixed_sizes_are_zero_and_separate),
+        cmocka_unit_test(the_page_below_a_large_mapping_is_free_unless_it_is_listed),
+        cmocka_unit_test(each_of_several_mappings_in_a_row_shows_its_own_file),
         cmocka_unit_test(rlimits_bound_address_space_and_data),
         cmocka_unit_test(terabytes_can_be_reserved_touched_and_forked),
         cmocka_unit_test(thousands_of_separate_mappings_keep_their_protections),

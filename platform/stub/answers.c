@@ -1,8 +1,10 @@
 /* The calls that the stub answers by itself, from what the sentry has told it. A guest that tampers
  * with this lies only to itself. */
+#include "abi/fs.h"
 #include "platform/stub/stub.h"
 
-#define DIRECTORY_PLACES 4 /* that a path can have in the table */
+#define PATH_PLACES 4 /* that a path can have in the table */
+#define PLAIN_OPEN_FLAGS (LINUX_O_CLOEXEC | LINUX_O_NOCTTY | LINUX_O_NONBLOCK | LINUX_O_LARGEFILE)
 
 bool stub_term_holds(const struct term *term)
 {
@@ -38,50 +40,90 @@ static const uint32_t *known_id(const struct platform_shortcuts *shortcuts, uint
     }
 }
 
-static bool names_known_directory(struct mailbox *mailbox)
+/* The pending path, or NULL if it is too long. */
+static char *copy_path(struct mailbox *mailbox, uint64_t addr)
 {
-    struct known_directory *wanted = &mailbox->directories[KNOWN_DIRECTORIES];
-    mailbox->directory.awaited = 0;
-    int64_t size =
-        stub_copy_string(wanted->path, (const char *)mailbox->regs.rdi, sizeof(wanted->path));
-    if (size <= 0 || wanted->path[size - 1] != '\0')
-        return false;
-    size_t first = loan_hash(wanted->path) % KNOWN_DIRECTORIES, vacant = first;
-    for (size_t i = DIRECTORY_PLACES; mailbox->directory.table_ready && i--;) {
-        size_t place = (first + i) % KNOWN_DIRECTORIES;
-        if (!stub_term_holds(&mailbox->directories[place].term))
-            vacant = place;
-        else if (stub_same_text(mailbox->directories[place].path, wanted->path))
-            return true;
+    char *text = mailbox->paths[KNOWN_PATHS].text;
+    int64_t size = stub_copy_string(text, (const char *)addr, sizeof(mailbox->paths[0].text));
+    return size > 0 && text[size - 1] == '\0' ? text : NULL;
+}
+
+static enum path_fact find_fact(const struct mailbox *mailbox, const char *text, size_t *vacant)
+{
+    size_t first = *vacant = loan_hash(text) % KNOWN_PATHS;
+    for (size_t i = PATH_PLACES; mailbox->offer.table_ready && i--;) {
+        size_t place = (first + i) % KNOWN_PATHS;
+        const struct known_path *known = &mailbox->paths[place];
+        if (stub_same_text(known->text, text) && stub_term_holds(&known->term))
+            return known->fact;
     }
-    mailbox->directory.awaited = (uint8_t)(vacant + 1);
-    return false;
+    for (size_t i = PATH_PLACES; mailbox->offer.table_ready && i--;) {
+        if (!stub_term_holds(&mailbox->paths[(first + i) % KNOWN_PATHS].term))
+            *vacant = (first + i) % KNOWN_PATHS;
+    }
+    return PATH_UNKNOWN;
+}
+
+/* Returns the error, or 0. */
+static int refuse_readlink(struct mailbox *mailbox)
+{
+    const char *text = (int)mailbox->regs.rdx > 0 ? copy_path(mailbox, mailbox->regs.rdi) : NULL;
+    size_t vacant = 0;
+    enum path_fact fact = text ? find_fact(mailbox, text, &vacant) : PATH_UNKNOWN;
+    mailbox->offer.awaited = text && fact == PATH_UNKNOWN ? (uint8_t)(vacant + 1) : 0;
+    return fact == PATH_DIRECTORY ? -EINVAL : fact == PATH_MISSING ? -ENOENT : 0;
+}
+
+static bool opens_missing_file(struct mailbox *mailbox)
+{
+    if (!mailbox->offer.knows_missing || !mailbox->shortcuts.has_free_descriptor ||
+        (uint32_t)mailbox->regs.rdx & ~(uint32_t)PLAIN_OPEN_FLAGS)
+        return false;
+    char *text = copy_path(mailbox, mailbox->regs.rsi);
+    if (!text || *text != '/')
+        return false;
+    for (char *end = text + 1;; end++) {
+        char next = *end;
+        if (next && next != '/')
+            continue;
+        size_t vacant;
+        *end = '\0';
+        enum path_fact fact = find_fact(mailbox, text, &vacant);
+        *end = next;
+        if (fact == PATH_MISSING || !next)
+            return fact == PATH_MISSING;
+    }
 }
 
 void stub_take_offer(struct mailbox *mailbox)
 {
-    size_t awaited = mailbox->directory.awaited;
-    bool offered = mailbox->directory.offered;
-    if (awaited || offered)
-        mailbox->directory.awaited = mailbox->directory.offered = 0;
-    if (!awaited || !offered)
+    size_t awaited = mailbox->offer.awaited;
+    uint8_t fact = mailbox->offer.fact;
+    if (awaited || fact)
+        mailbox->offer.awaited = mailbox->offer.fact = 0;
+    if (!awaited || !fact)
         return;
-    for (size_t i = 0; i < KNOWN_DIRECTORIES && !mailbox->directory.table_ready; i++)
-        mailbox->directories[i].term.ticks = 0;
-    mailbox->directory.table_ready = true;
-    struct known_directory *known = &mailbox->directories[awaited - 1];
-    stub_copy(known, &mailbox->directories[KNOWN_DIRECTORIES], sizeof(*known));
-    known->term = mailbox->directory.term;
+    for (size_t i = 0; i < KNOWN_PATHS && !mailbox->offer.table_ready; i++)
+        mailbox->paths[i].term.ticks = 0;
+    mailbox->offer.table_ready = true;
+    mailbox->offer.knows_missing |= fact == PATH_MISSING;
+    struct known_path *known = &mailbox->paths[awaited - 1];
+    stub_copy(known, &mailbox->paths[KNOWN_PATHS], sizeof(*known));
+    known->term = mailbox->offer.term;
+    known->fact = fact;
 }
 
 bool stub_answer(struct mailbox *mailbox)
 {
     struct linux_regs *regs = &mailbox->regs;
     const uint32_t *id = known_id(&mailbox->shortcuts, regs->orig_rax);
+    int err = regs->orig_rax == SYS_readlink ? refuse_readlink(mailbox) : 0;
     if (id)
         regs->rax = *id;
-    else if (regs->orig_rax == SYS_readlink && names_known_directory(mailbox))
-        regs->rax = (uint64_t)-EINVAL;
+    else if (err < 0)
+        regs->rax = (uint64_t)(int64_t)err;
+    else if (regs->orig_rax == SYS_openat && opens_missing_file(mailbox))
+        regs->rax = (uint64_t)-ENOENT;
     else if (regs->orig_rax == SYS_futex && mailbox->shortcuts.may_answer_wakes &&
              stub_wakes_nobody(regs))
         regs->rax = 0;

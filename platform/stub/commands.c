@@ -124,13 +124,20 @@ static int64_t compare_swap(struct stub_op *op)
     return found < 0 ? -EFAULT : 0;
 }
 
+static int64_t map(const struct stub_op *op, int fd)
+{
+    uint32_t flags = op->flags | MAP_FIXED | (op->fd_index < 0 ? MAP_ANONYMOUS : 0);
+    int64_t result = host_call(SYS_mmap, op->addr, op->length, op->prot, flags, fd, op->first);
+    if (result >= 0 && op->wants_huge_pages)
+        host_call(SYS_madvise, op->addr, op->length, MADV_HUGEPAGE);
+    return result;
+}
+
 static int64_t apply_op(struct mailbox *mailbox, struct stub_op *op, int fd)
 {
     switch ((enum platform_op_kind)op->kind) {
     case PLATFORM_MAP:
-        return host_call(SYS_mmap, op->addr, op->length, op->prot,
-                         op->flags | MAP_FIXED | (op->fd_index < 0 ? MAP_ANONYMOUS : 0), fd,
-                         op->first);
+        return map(op, fd);
     case PLATFORM_UNMAP:
         return host_call(SYS_munmap, op->addr, op->length);
     case PLATFORM_PROTECT:
@@ -153,7 +160,11 @@ static int64_t apply_op(struct mailbox *mailbox, struct stub_op *op, int fd)
 static int64_t apply(struct mailbox *mailbox)
 {
     struct received control;
-    size_t fd_count = 0;
+    control.fds[0] = stub.kept_fd - 1;
+    stub.kept_fd = 0;
+    size_t fd_count = mailbox->fd_use == FDS_USE_KEPT;
+    if (!fd_count)
+        host_close(control.fds[0]);
     for (size_t i = 0; i < mailbox->op_count && !fd_count; i++) {
         if (mailbox->ops[i].fd_index >= 0 && !(fd_count = receive_fds(&control)))
             return -ENOMEM;
@@ -164,7 +175,10 @@ static int64_t apply(struct mailbox *mailbox)
         result =
             apply_op(mailbox, op, (size_t)op->fd_index < fd_count ? control.fds[op->fd_index] : -1);
     }
-    close_fds(&control, fd_count);
+    if (result >= 0 && mailbox->fd_use != FDS_CLOSE)
+        stub.kept_fd = control.fds[0] + 1;
+    else
+        close_fds(&control, fd_count);
     return MIN(result, 0);
 }
 

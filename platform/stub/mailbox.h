@@ -69,8 +69,17 @@ struct parcel {
 #define MAILBOX_DATA_BYTES (132 * KIB)
 #define MAILBOX_FPU_BYTES (4 * KIB)
 
+/* A loader maps several parts of one file in a row. So the stub may keep the descriptor of a
+ * private mapping until the next COMMAND_APPLY; until then, the mapping holds the file anyway. */
+enum fd_use {
+    FDS_CLOSE,
+    FDS_KEEP,
+    FDS_USE_KEPT,
+};
+
 struct stub_op {
     uint8_t kind, prot;
+    bool wants_huge_pages;
     int8_t fd_index; /* into the descriptors that wait on the channel, or -1 */
     uint32_t flags;
     uint64_t addr, length, first, second;
@@ -96,12 +105,12 @@ struct term {
     uint32_t epoch;
 };
 
-/* A path that readlink would refuse with EINVAL. */
-struct known_directory {
+struct known_path {
     struct term term;
-    char path[104];
+    uint8_t fact; /* an enum path_fact */
+    char text[103];
 };
-#define KNOWN_DIRECTORIES 31
+#define KNOWN_PATHS 63
 
 /* See platform/loan.h. The low half of the state is the outcome's progress. */
 #define LOAN_STANDS (UINT64_C(1) << 32)
@@ -145,6 +154,7 @@ struct mailbox {
 
     uint32_t resumed_at, ran_ticks; /* the last run of guest code */
     uint8_t counted_at;             /* 1 + its place in the census, or 0 */
+    uint8_t fd_use;                 /* of `ops` */
     uint16_t move_to;               /* 1 + the CPU to go to as it resumes, or 0 */
     _Atomic uint8_t
         takes_signals; /* until then it has no stack for them, and `interrupt` must do */
@@ -158,10 +168,11 @@ struct mailbox {
         uint32_t slot;
     } birth;
     struct {
-        bool offered, table_ready;
+        uint8_t fact; /* an enum path_fact */
+        bool table_ready, knows_missing;
         uint8_t awaited; /* 1 + the place that the pending path would take, or 0 */
         struct term term;
-    } directory; /* the path of this readlink may go into `directories` */
+    } offer; /* the path of this readlink may go into `paths` */
     struct loan loan;
     uint64_t answered_traps[PLATFORM_ANSWERED_TRAPS_MAX];
     int64_t usage[18];                   /* a struct rusage */
@@ -170,7 +181,7 @@ struct mailbox {
     _Alignas(64) struct futex_census census; /* the whole space's, in the first slot */
     _Alignas(64) uint8_t data[MAILBOX_DATA_BYTES];
     _Alignas(64) uint8_t fpu[MAILBOX_FPU_BYTES];
-    struct known_directory directories[KNOWN_DIRECTORIES + 1]; /* the stub's; the last is pending */
+    struct known_path paths[KNOWN_PATHS + 1]; /* the stub's; the last is pending */
     uint8_t resident[PLATFORM_RESIDENT_MAX];
 };
 

@@ -20,6 +20,7 @@ struct stub_state {
     struct stub_settings settings;
     bool has_fsgsbase;
     int channel;
+    int kept_fd; /* 1 + the descriptor, or 0; see enum fd_use */
     char *arena;
     struct doorbell *doorbell;
     volatile uint64_t birth_token;

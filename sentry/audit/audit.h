@@ -38,6 +38,8 @@ void audit_exit(struct task *task);
 /* refusals.c */
 void audit_failed_call(struct task *task, uint32_t number, const struct syscall_args *args,
                        int64_t error);
+/* Whether failing to find `path` is no news to the supervisor. Compilers miss thousands. */
+bool audit_ignores_missing(const char *path);
 /* The sandbox's limit `name`, such as "disk" or "pids", has made the current task's call fail. */
 void audit_limit(const char *name);
 /* Traffic found no network, or with `is_local` no listener. */

@@ -55,6 +55,11 @@ static bool is_in_system(const char *path)
            has_prefix(path, "/proc/") || has_prefix(path, "/sys/");
 }
 
+bool audit_ignores_missing(const char *path)
+{
+    return is_in_system(path) && !(trail_memory && atomic_load(&trail_memory->has_hidden_paths));
+}
+
 static bool is_in_project(const char *path)
 {
     const struct sandbox_config *config = sandbox_config();
@@ -93,8 +98,8 @@ static void note_path(struct task *task, enum trail_kind kind, uint32_t number,
         {trail_text(path), trail_text(absolute.data ? name : NULL)}};
     if (kind != TRAIL_MISSING)
         clue_add(task, CLUES_REFUSED, &entry);
-    else if (is_in_system(path) && !(trail_memory && atomic_load(&trail_memory->has_hidden_paths)))
-        clue_remember(task, CLUES_MISSING_INSIDE, &entry); /* Compilers miss thousands. */
+    else if (audit_ignores_missing(path))
+        clue_remember(task, CLUES_MISSING_INSIDE, &entry);
     else if (is_in_project(path) && !has_prefix(name, "../"))
         clue_add(task, CLUES_MISSING_INSIDE, &entry);
     else

@@ -6,9 +6,10 @@
 
 struct host_fd *host_fd_new(int fd)
 {
+    static uint64_t last_serial;
     struct host_fd *host = MEM_NEW(struct host_fd);
     if (host)
-        *host = (struct host_fd){.refs = 1, .fd = fd};
+        *host = (struct host_fd){.refs = 1, .fd = fd, .serial = ++last_serial};
     else
         host_close(fd);
     return host;

@@ -6,6 +6,7 @@
 struct host_fd {
     unsigned refs;
     int fd;
+    uint64_t serial; /* no other has had it */
 };
 
 /* Takes `fd`, and closes it if there is no memory. */

@@ -97,7 +97,7 @@ int mm_advise(struct task *task, guest_addr addr, uint64_t length, int advice)
 
     MUTEX_GUARD(&task->mm->lock);
     if (advice_table[advice].tells_host)
-        patches_revert(task->mm, addr.raw, end);
+        mm_vacate(task->mm, addr.raw, end);
     for (uint64_t at = addr.raw; at < end;) {
         const struct vma *vma = vma_from(task->mm, at);
         if (!vma || vma->start >= end)

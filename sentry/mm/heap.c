@@ -31,6 +31,23 @@ static int grow(struct task *task, uint64_t end)
     return map_heap(task, mm->heap_end, end, mm->lock_future ? VMA_LOCKED : 0);
 }
 
+/* To unmap a part of a huge page would split it for good, so that part is only cleared. */
+static int shrink(struct mm *mm, uint64_t end)
+{
+    const struct vma *vma = vma_at(mm, end);
+    uint64_t kept_end = ALIGN_UP(end, HUGE_PAGE_BYTES);
+    struct platform_op op = {.kind = PLATFORM_CLEAR,
+                             .addr = end,
+                             .length = MIN(kept_end, ALIGN_UP(mm->image.brk, PAGE_BYTES)) - end};
+    if (!vma || vma->flags != VMA_HUGE || vma->prot != PROT_RW || !vma->name ||
+        MIN(vma->end, mm->heap_end) < kept_end || mm_apply(mm, &op, 1) < 0)
+        kept_end = end;
+    int err = kept_end < mm->heap_end ? mm_unmap_locked(mm, kept_end, mm->heap_end) : 0;
+    if (err == 0)
+        mm->heap_end = kept_end;
+    return err;
+}
+
 uint64_t mm_brk(struct task *task, uint64_t brk)
 {
     struct mm *mm = task->mm;
@@ -39,12 +56,10 @@ uint64_t mm_brk(struct task *task, uint64_t brk)
     if (brk < mm->image.start_brk || !mm_page_range(brk, 0, &end))
         return mm->image.brk;
     int err = 0;
-    if (end > mm->heap_end) {
+    if (end > mm->heap_end)
         err = grow(task, end);
-    } else if (end < ALIGN_UP(mm->image.brk, PAGE_BYTES)) {
-        err = mm_unmap_locked(mm, end, mm->heap_end);
-        mm->heap_end = err < 0 ? mm->heap_end : end;
-    }
+    else if (end < ALIGN_UP(mm->image.brk, PAGE_BYTES))
+        err = shrink(mm, end);
     if (err == 0)
         mm->image.brk = brk;
     return mm->image.brk;

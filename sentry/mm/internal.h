@@ -51,6 +51,10 @@ struct vma {
     struct list shared_link; /* in its inode's shared_maps */
 };
 
+struct range {
+    uint64_t start, end;
+};
+
 struct mm {
     unsigned refs;
     struct mutex lock;
@@ -61,6 +65,7 @@ struct mm {
     struct mm_totals totals;
     uint64_t map_top;     /* mappings are placed downward from here */
     uint64_t heap_end;    /* of what is mapped for the heap */
+    struct range spare;   /* see spare.c */
     uint32_t lock_future; /* mlockall's flags, if they had MCL_FUTURE */
     struct mm_image image;
     bool frozen; /* no thread may run guest code until the lock is dropped */
@@ -85,7 +90,7 @@ struct vma *vma_prev(const struct vma *vma);
     for (__auto_type vma = vma_from(mm, from); vma && vma->start < (to); vma = vma_next(vma))
 bool vmas_overlap(struct mm *mm, uint64_t start, uint64_t end);
 bool vmas_have_flag(struct mm *mm, uint64_t start, uint64_t end, uint32_t flag);
-/* The end of what is mapped from `start` without a hole, at most `end`. */
+/* The end of what the guest sees mapped from `start` without a hole, at most `end`. */
 uint64_t vmas_mapped_until(struct mm *mm, uint64_t start, uint64_t end);
 /* The highest free range of `length` in [low, high), or 0. */
 uint64_t vmas_find_gap(struct mm *mm, uint64_t low, uint64_t high, uint64_t length);
@@ -114,6 +119,8 @@ MUST_CHECK int mm_apply(struct mm *mm, struct platform_op *ops, size_t count);
 /* Keeps every thread out of guest code, until mm_thaw. Needs the lock. Blocks. */
 void mm_freeze(struct mm *mm);
 void mm_thaw(struct mm *mm);
+/* Takes what the sentry has put in the range out of the guest's way. Needs the lock. Blocks. */
+void mm_vacate(struct mm *mm, uint64_t start, uint64_t end);
 /* Rounds a length up to pages, and checks that the range is in user memory. */
 bool mm_page_range(uint64_t start, uint64_t length, uint64_t *end);
 
@@ -146,6 +153,13 @@ uint64_t patches_untranslate(const struct mm *mm, uint64_t addr);
 void patches_revert(struct mm *mm, uint64_t start, uint64_t end);
 /* Does that for the whole space, for good. Blocks. */
 void patches_forbid(struct mm *mm);
+
+/* spare.c: both need the lock, and block. */
+/* Maps private anonymous memory for reading and writing, and returns where; or 0, if it is better
+ * mapped in the usual way. */
+uint64_t spare_take(struct mm *mm, uint64_t length);
+/* Unmaps the spare, if it overlaps the range. */
+void spare_release(struct mm *mm, uint64_t start, uint64_t end);
 
 /* stack.c */
 /* How much of the main stack is mapped ahead of use under this limit. */

@@ -41,7 +41,9 @@ struct platform_op vma_map_op(const struct vma *vma, const struct host_fd *host)
                                 .length = vma_length(vma),
                                 .prot = vma->prot,
                                 .flags = vma->flags & VMA_SHARED ? LINUX_MAP_SHARED : private,
+                                .wants_huge_pages = vma->flags & VMA_HUGE,
                                 .fd = host ? host->fd : -1,
+                                .fd_serial = host ? host->serial : 0,
                                 .offset = vma->offset};
 }
 
@@ -91,11 +93,6 @@ int mm_place(struct mm *mm, const struct vma *model, const struct host_fd *host)
         vma_insert(mm, TAKE(vma));
     }
     vmas_merge(mm, model->start, model->end);
-    if (err == 0 && model->flags & VMA_HUGE) {
-        op.kind = PLATFORM_ADVISE;
-        op.flags = LINUX_MADV_HUGEPAGE;
-        IGNORE(mm_apply(mm, &op, 1)); /* The host may have none. */
-    }
     return err;
 }
 
@@ -150,6 +147,12 @@ static int open_backing(struct task *task, struct vma *vma, uint32_t flags, stru
     return err < 0 ? err : vma_open_host(task, vma, host);
 }
 
+static bool suits_huge_pages(const struct mm *mm, const struct vma *vma, uint32_t flags)
+{
+    return !vma->file && !vma->flags && vma->prot == PROT_RW && !mm->image.no_huge_pages &&
+           !(flags & (LINUX_MAP_FIXED | LINUX_MAP_STACK));
+}
+
 static int translate_flags(struct task *task, struct vma *vma, uint32_t flags)
 {
     uint32_t type = flags & LINUX_MAP_TYPE;
@@ -168,8 +171,7 @@ static int translate_flags(struct task *task, struct vma *vma, uint32_t flags)
         vma->flags |= VMA_NO_RESERVE;
     if (flags & LINUX_MAP_GROWSDOWN)
         vma->flags |= VMA_GROWS_DOWN;
-    if (!vma->file && !vma->flags && vma->prot == PROT_RW && !task->mm->image.no_huge_pages &&
-        vma_length(vma) >= HUGE_PAGE_BYTES && !(flags & (LINUX_MAP_FIXED | LINUX_MAP_STACK)))
+    if (vma_length(vma) >= HUGE_PAGE_BYTES && suits_huge_pages(task->mm, vma, flags))
         vma->flags |= VMA_HUGE;
     return 0;
 }
@@ -222,8 +224,14 @@ int64_t mm_map(struct task *task, guest_addr addr, uint64_t length, uint32_t pro
     }
 
     MUTEX_GUARD(&mm->lock);
+    if (!addr.raw && flags == (LINUX_MAP_PRIVATE | LINUX_MAP_ANONYMOUS) &&
+        suits_huge_pages(mm, &vma, flags) && mm_may_grow(task, &vma, vma.end) == 0) {
+        uint64_t taken = spare_take(mm, vma.end);
+        if (taken)
+            return (int64_t)taken;
+    }
     if (flags & (LINUX_MAP_FIXED | LINUX_MAP_FIXED_NOREPLACE))
-        patches_revert(mm, addr.raw, addr.raw + vma.end);
+        mm_vacate(mm, addr.raw, addr.raw + vma.end);
     int64_t start = choose_start(mm, &vma, addr.raw, flags);
     if (start < 0)
         return start;
@@ -242,7 +250,7 @@ int64_t mm_map(struct task *task, guest_addr addr, uint64_t length, uint32_t pro
 
 int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end)
 {
-    patches_revert(mm, start, end);
+    mm_vacate(mm, start, end);
     if (!vmas_overlap(mm, start, end))
         return 0;
     if (vmas_have_flag(mm, start, end, VMA_RESERVED))

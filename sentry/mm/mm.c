@@ -88,6 +88,7 @@ static struct mm *mm_copy(struct mm *parent)
         return NULL;
     mm->map_top = parent->map_top;
     mm->heap_end = parent->heap_end;
+    mm->spare = parent->spare;
     mm->image = parent->image;
     if (mm->image.exe)
         IGNORE(inode_deny_write(file_get(mm->image.exe)->inode));
@@ -149,6 +150,12 @@ int mm_apply(struct mm *mm, struct platform_op *ops, size_t count)
 {
     struct platform_thread *thread = mm_thread(mm);
     return thread ? platform_apply(thread, ops, count) : -ESRCH;
+}
+
+void mm_vacate(struct mm *mm, uint64_t start, uint64_t end)
+{
+    patches_revert(mm, start, end);
+    spare_release(mm, start, end);
 }
 
 bool mm_page_range(uint64_t start, uint64_t length, uint64_t *end)

@@ -58,7 +58,7 @@ int mm_protect(struct task *task, guest_addr addr, uint64_t length, uint64_t pro
             return -EINVAL;
         start = vma->start;
     }
-    patches_revert(task->mm, start, end);
+    mm_vacate(task->mm, start, end);
     /* As on Linux, the part before a hole or a refusal does change. */
     int refusal;
     end = allowed_until(task, start, end, prot & PROT_RWX, &refusal);

@@ -24,9 +24,10 @@ static int64_t choose_target(struct mm *mm, const struct vma *vma, const struct 
 {
     if (remap->flags & LINUX_MREMAP_FIXED)
         return (int64_t)remap->target;
+    bool is_huge = vma->flags & VMA_HUGE && remap->new_length >= HUGE_PAGE_BYTES;
     uint64_t target =
         mm_choose_address(mm, remap->flags & LINUX_MREMAP_DONTUNMAP ? remap->target : 0,
-                          remap->new_length, vma->flags & VMA_HUGE ? HUGE_PAGE_BYTES : PAGE_BYTES);
+                          remap->new_length, is_huge ? HUGE_PAGE_BYTES : PAGE_BYTES);
     return target ? (int64_t)target : -ENOMEM;
 }
 
@@ -86,7 +87,7 @@ static int check_source(struct task *task, const struct vma *vma, const struct r
 static int64_t remap_locked(struct task *task, struct remap *remap)
 {
     struct mm *mm = task->mm;
-    patches_revert(mm, remap->addr, remap->addr + remap->old_length);
+    mm_vacate(mm, remap->addr, remap->addr + remap->old_length);
     if (!vma_at(mm, remap->addr))
         return -EFAULT;
     bool must_move = remap->flags & (LINUX_MREMAP_FIXED | LINUX_MREMAP_DONTUNMAP);

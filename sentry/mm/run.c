@@ -1,6 +1,7 @@
 /* Running a task's guest code, and keeping all of a space's threads out of it. */
 #include "sentry/config.h"
 #include "sentry/mm/internal.h"
+#include "sentry/vfs/fdtable.h"
 
 void mm_freeze(struct mm *mm)
 {
@@ -35,6 +36,7 @@ static void offer_shortcuts(const struct task *task)
                       (!task->seccomp.mode || task->seccomp.lets_stub_answer) &&
                       !sandbox_config()->strace,
         .may_answer_wakes = !task->mm->patching_off,
+        .has_free_descriptor = fd_surely_available(task),
         .pid = (uint32_t)task->process->pid,
         .tid = (uint32_t)task->tid,
         .uid = task->cred->uid,

@@ -80,7 +80,7 @@ uint64_t vmas_mapped_until(struct mm *mm, uint64_t start, uint64_t end)
 {
     uint64_t reached = start;
     vma_for_each (vma, mm, start, end) {
-        if (vma->start > reached)
+        if (vma->start > reached || (vma->flags & VMA_RESERVED && !vma->name))
             break;
         reached = vma->end;
     }

@@ -1,4 +1,5 @@
 /* The calls that make, read, remove and rename names. */
+#include "sentry/audit/audit.h"
 #include "sentry/syscalls/paths.h"
 
 static int create_at(struct task *task, int dirfd, guest_addr addr, uint32_t mode, uint32_t rdev,
@@ -87,11 +88,13 @@ static int64_t readlink_at(struct task *task, int dirfd, guest_addr addr, guest_
     int err = guest_read_path(task, name, addr);
     if (err == 0)
         err = vfs_resolve_timed(task, dirfd, name, AT_LOOKUP_FLAGS, &path, &valid_until_ns);
+    if (err == -ENOENT && valid_until_ns && audit_ignores_missing(name))
+        platform_offer_path(task->thread, PATH_MISSING, epoch, valid_until_ns - cache_now_ns());
     if (err < 0)
         return err;
     struct inode *inode = path_inode(&path);
     if (name[0] == '/' && inode_is_directory(inode))
-        platform_offer_directory(task->thread, epoch, valid_until_ns - cache_now_ns());
+        platform_offer_path(task->thread, PATH_DIRECTORY, epoch, valid_until_ns - cache_now_ns());
     if (inode_type(inode) != LINUX_S_IFLNK || !inode->ops->readlink)
         return name[0] ? -EINVAL : -ENOENT;
 

@@ -40,11 +40,19 @@ static void enter(struct dentry *dentry)
     dentry->refs++;
 }
 
+static void take_back_missing(struct dentry *dentry)
+{
+    if (unlikely(dentry->is_told_missing))
+        platform_paths_changed();
+    dentry->is_told_missing = false;
+}
+
 /* Returns the cache's reference, or NULL if it had none. */
 static struct dentry *leave(struct dentry *dentry)
 {
     if (!dentry || !dentry->cached)
         return NULL;
+    take_back_missing(dentry);
     hash_remove(&cache, &dentry->node);
     list_remove(&dentry->age_link);
     list_remove(&dentry->sibling_link);
@@ -243,12 +251,14 @@ struct dentry *dentry_find_fresh(struct dentry *dir, const char *name, size_t le
 
 void dentry_distrust(struct dentry *dentry)
 {
+    take_back_missing(dentry);
     if (!dentry->grafted)
         dentry->valid_until_ns = 0;
 }
 
 void dentry_created(struct dentry *negative, struct inode *inode)
 {
+    take_back_missing(negative);
     set_inode(negative, inode);
 }
 

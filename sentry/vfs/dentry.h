@@ -27,8 +27,9 @@ struct dentry {
     unsigned graft_count;
     bool cached;
     bool recently_used;
-    bool removed; /* unlinked or replaced through the VFS */
-    bool grafted; /* its filesystem knows nothing of it; never evicted */
+    bool removed;         /* unlinked or replaced through the VFS */
+    bool grafted;         /* its filesystem knows nothing of it; never evicted */
+    bool is_told_missing; /* a stub may believe that */
     struct list age_link;
     struct list children, sibling_link; /* the cached ones, grafts first */
     char first_name[];

@@ -240,6 +240,11 @@ bool fd_available(const struct task *task)
     return first_free(task->fds) < fd_limit(task);
 }
 
+bool fd_surely_available(const struct task *task)
+{
+    return task->fds->size < fd_limit(task);
+}
+
 int fd_install_from(struct task *task, struct file *file, int lowest, bool cloexec)
 {
     int fd = first_free(task->fds);

@@ -45,6 +45,8 @@ MUST_CHECK int fd_install_from(struct task *task, struct file *file, int lowest,
 MUST_CHECK int fd_install_at(struct task *task, struct file *file, int fd, bool cloexec);
 /* Whether fd_install would find a slot now. */
 bool fd_available(const struct task *task);
+/* The same at a glance, which may miss a free one. It ends no loan. */
+bool fd_surely_available(const struct task *task);
 /* One more than the highest descriptor that the task may be given. */
 int fd_limit(const struct task *task);
 /* Blocks. */

@@ -32,7 +32,8 @@ void path_format(struct task *task, const struct path *path, struct buffer *out)
 /* `at_flags` may have AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
 MUST_CHECK int vfs_resolve(struct task *task, int dirfd, const char *name, int at_flags,
                            struct path *out);
-/* Also gives the time until which only a change by a guest can alter the result. */
+/* Also gives the time until which only a change by a guest can alter the result: a place,
+ * or -ENOENT. Otherwise, and for an -ENOENT that may not last, the time is 0. */
 MUST_CHECK int vfs_resolve_timed(struct task *task, int dirfd, const char *name, int at_flags,
                                  struct path *out, int64_t *valid_until_ns);
 MUST_CHECK int vfs_open(struct task *task, int dirfd, const char *name, uint32_t flags,

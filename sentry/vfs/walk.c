@@ -225,10 +225,13 @@ static int step(struct walk *walk, bool follow)
     int err = walk_lookup(walk, &child);
     if (err < 0)
         return err;
-    if (!child->inode)
-        return -ENOENT;
     if (!child->mounts)
         walk->valid_until_ns = MIN(walk->valid_until_ns, child->valid_until_ns);
+    if (!child->inode) {
+        if (walk->flags & WALK_TIMED && child->valid_until_ns && child->cached)
+            walk->is_missing = child->is_told_missing = true;
+        return -ENOENT;
+    }
 
     struct path place = path_uppermost((struct path){walk->at.mount, child});
     if (unlikely(follow && inode_type(place.dentry->inode) == LINUX_S_IFLNK)) {
@@ -294,23 +297,30 @@ int walk_to_end(struct walk *walk)
     return result;
 }
 
+static int resolve(struct walk *walk, struct task *task, int dirfd, const char *name,
+                   uint32_t flags, struct path *out)
+{
+    int err = walk_start(walk, task, dirfd, name, flags);
+    if (err == 0)
+        err = walk_to_end(walk);
+    if (err < 0)
+        return err;
+    *out = walk->at;
+    walk->at = (struct path){0};
+    return 0;
+}
+
 int vfs_resolve(struct task *task, int dirfd, const char *name, int at_flags, struct path *out)
 {
-    int64_t valid_until_ns;
-    return vfs_resolve_timed(task, dirfd, name, at_flags, out, &valid_until_ns);
+    AUTO(walk) struct walk walk;
+    return resolve(&walk, task, dirfd, name, walk_flags_from_at(at_flags), out);
 }
 
 int vfs_resolve_timed(struct task *task, int dirfd, const char *name, int at_flags,
                       struct path *out, int64_t *valid_until_ns)
 {
     AUTO(walk) struct walk walk;
-    int err = walk_start(&walk, task, dirfd, name, walk_flags_from_at(at_flags));
-    if (err == 0)
-        err = walk_to_end(&walk);
-    if (err < 0)
-        return err;
-    *valid_until_ns = walk.valid_until_ns;
-    *out = walk.at;
-    walk.at = (struct path){0};
-    return 0;
+    int err = resolve(&walk, task, dirfd, name, walk_flags_from_at(at_flags) | WALK_TIMED, out);
+    *valid_until_ns = err == 0 || walk.is_missing ? walk.valid_until_ns : 0;
+    return err;
 }

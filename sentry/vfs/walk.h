@@ -17,6 +17,7 @@ enum {
     WALK_EMPTY = 1 << 10,     /* "" names the descriptor itself */
     WALK_WILL_OPEN = 1 << 11, /* the result is about to be opened for reading */
     WALK_UNCACHED = 1 << 12,  /* trust nothing in the cache that can expire */
+    WALK_TIMED = 1 << 13,     /* a stub may be told the result */
 };
 
 enum component {
@@ -37,6 +38,7 @@ struct walk {
     struct buffer spliced; /* holds `rest` once a link has been followed */
     int links;
     int64_t valid_until_ns; /* of the cached answer that expires first, among those it rests on */
+    bool is_missing;        /* under WALK_TIMED: a cached name says so */
 
     /* The current component, which is still to be looked up in `at`. */
     enum component kind;

@@ -106,6 +106,7 @@ void descriptors_close(void)
 int watch_arm(UNUSED struct watch *watch, UNUSED uint32_t poll_events) { abort(); }
 int watch_edges(UNUSED struct watch *watch, UNUSED uint32_t poll_events) { abort(); }
 void watch_cancel(UNUSED struct watch *watch) {}
+void loop_keep_cpu(void) {}
 void edges_collect(void) {}
 void edges_sleep_begin(void) {}
 void edges_sleep_end(void) {}

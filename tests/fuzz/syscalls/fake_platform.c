@@ -206,7 +206,8 @@ void platform_separate_users(void) {}
 void platform_save_cpu(UNUSED bool saves) {}
 void platform_lend_cpu(UNUSED bool lends) {}
 void platform_set_shortcuts(THREAD, UNUSED const struct platform_shortcuts *shortcuts) {}
-void platform_offer_directory(THREAD, UNUSED uint32_t epoch, UNUSED int64_t valid_ns) {}
+void platform_offer_path(THREAD, UNUSED enum path_fact fact, UNUSED uint32_t epoch,
+                         UNUSED int64_t valid_ns) {}
 const void *platform_prefetched(THREAD, UNUSED uint64_t addr, UNUSED size_t *length) { return NULL; }
 void *platform_stage(THREAD, UNUSED uint64_t addr, UNUSED size_t length) { return NULL; }
 void platform_stage_commit(THREAD, UNUSED size_t length) {}
