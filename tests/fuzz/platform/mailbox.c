@@ -137,8 +137,9 @@ static void take_steps(UNUSED void *owner)
 {
     static void (*const steps[])(struct platform_thread *) = {run,  read_prefetched, stage,   flush,
                                                               lend, apply,           move_fpu};
+    struct space space = {.channel = -1};
     struct platform_thread thread = {
-        .mailbox = mailbox, .pid = NO_PID, .shortcuts.may_answer = true};
+        .mailbox = mailbox, .space = &space, .pid = NO_PID, .shortcuts.may_answer = true};
     memset(mailbox, 0, offsetof(struct mailbox, data));
     for (size_t i = 0; i < HEADERS; i++)
         *mailbox_gathered(mailbox, i * GATHERED_UNIT) = (struct gathered_write){0};
