@@ -72,8 +72,6 @@ struct backend {
     void (*stopped)(struct platform_thread *thread, int status);
     /* Optional: it is dead or destroyed. */
     void (*forget)(struct platform_thread *thread);
-    /* Optional: see platform_lend_cpu. */
-    void (*lend_cpu)(bool lends);
     bool carries_arguments;
 };
 extern const struct backend seccomp_backend, ptrace_backend;

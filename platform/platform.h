@@ -58,8 +58,8 @@ const struct platform_info *platform_info(void);
 /* Whether to spin only briefly between calls, as CPU time is scarce. May come before the start. */
 void platform_save_cpu(bool saves);
 
-/* The calling host thread begins, or has ended, a long wait for another process on its own core.
- * Meanwhile no guest there competes with that process by polling. */
+/* The calling host thread begins, or has ended, a wait for another process on its own core.
+ * Meanwhile no guest there competes with that process by polling. Needs no lock. */
 void platform_lend_cpu(bool lends);
 
 struct platform_thread;

@@ -248,8 +248,8 @@ void platform_save_cpu(bool saves)
 
 void platform_lend_cpu(bool lends)
 {
-    if (platform.backend->lend_cpu)
-        platform.backend->lend_cpu(lends);
+    if (platform.doorbell)
+        platform.doorbell->lent[(unsigned)sched_getcpu() % WORKERS_MAX] = lends;
 }
 
 const struct platform_info *platform_info(void)

@@ -78,6 +78,5 @@ const struct backend seccomp_backend = {
     .command = command,
     .clone = consent_clone,
     .forget = workers_forget,
-    .lend_cpu = workers_lend_cpu,
     .carries_arguments = true,
 };

@@ -10,7 +10,6 @@ void workers_begin(struct platform_thread *thread);
 /* Gives the thread the turn, for the command that its mailbox holds. */
 void workers_send(struct platform_thread *thread);
 void workers_forget(struct platform_thread *thread);
-void workers_lend_cpu(bool lends);
 
 /* cores.c */
 /* A call has passed so many bytes through its mailbox. */

@@ -218,13 +218,6 @@ static void resign_spinner(const struct worker *self)
         platform.doorbell->spinner = 0;
 }
 
-void workers_lend_cpu(bool lends)
-{
-    unsigned index = (unsigned)sched_getcpu() % WORKERS_MAX;
-    resign_spinner(&workers[index]);
-    platform.doorbell->lent[index] = lends;
-}
-
 static void spin_slice(void)
 {
     uint64_t start = cpu_ticks();

@@ -111,6 +111,15 @@ static int64_t run_exchange(void *argument)
     return err < 0 ? err : receive_reply(argument);
 }
 
+/* For a channel whose thread in the gofer shares our core. */
+static int64_t run_exchange_here(struct exchange *exchange)
+{
+    platform_lend_cpu(true);
+    int64_t result = run_exchange(exchange);
+    platform_lend_cpu(false);
+    return result;
+}
+
 static int64_t ask_on(int socket, const struct gofer_query *query, struct gofer_answer *answer)
 {
     struct exchange exchange = {.socket = socket, .message = quick_message, .answer = answer};
@@ -118,7 +127,7 @@ static int64_t ask_on(int socket, const struct gofer_query *query, struct gofer_
     answer->as_of_ns = cache_now_ns();
     if (err < 0)
         return err;
-    return query->goes_aside ? send_request(&exchange) : run_exchange(&exchange);
+    return query->goes_aside ? send_request(&exchange) : run_exchange_here(&exchange);
 }
 
 static int open_channel(int cpu)
@@ -139,11 +148,9 @@ static int64_t ask_unlocked(struct cpu_channel *channel, const struct gofer_quer
         return result;
     answer->as_of_ns = cache_now_ns();
     channel->is_busy = true;
-    platform_lend_cpu(true);
     struct fiber *fiber = kernel_unlock();
-    result = run_exchange(&exchange);
+    result = run_exchange_here(&exchange);
     kernel_relock(fiber);
-    platform_lend_cpu(false);
     channel->is_busy = false;
     return result;
 }
