@@ -38,6 +38,8 @@ static void note_plan(struct ledger *ledger, const struct changes *changes)
 {
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
+        if (change->is_put_off)
+            continue;
         /* A directory's time moves as its files are applied, so note even those that wait. */
         if (is_written(change))
             ledger_note(ledger, change->path, &change->host, &change->guest);
@@ -50,7 +52,7 @@ static void note_plan(struct ledger *ledger, const struct changes *changes)
 static void note_done(struct ledger *ledger, const struct changes *changes)
 {
     for (size_t i = 0; i < changes->count; i++) {
-        if (changes->items[i].is_selected)
+        if (changes->items[i].is_selected && !changes->items[i].is_put_off)
             ledger_note(ledger, changes->items[i].path, &changes->items[i].guest, NULL);
     }
 }

@@ -11,11 +11,13 @@
 #include "base/host.h"
 #include "cli/policy/plan.h"
 #include "cli/review/host_runs.h"
+#include "cli/review/portion.h"
 #include "cli/review/writer.h"
 
 struct walk {
     struct review *review;
-    uint64_t guest_bytes;    /* so far */
+    const struct strings *paths; /* the user's */
+    struct portion portion;
     struct strings settings; /* the relative paths that git runs or takes settings from */
 };
 
@@ -246,6 +248,12 @@ static bool host_is_newer(const struct change *change, const struct layer_origin
            change->status.st_size != origin->stamp.size;
 }
 
+static bool is_put_off(const struct walk *walk, const struct change *change)
+{
+    return S_ISREG(change->guest.mode) && change->node->size > walk->portion.file_bytes_max &&
+           !(walk->portion.has_named && paths_cover(walk->paths, change->path));
+}
+
 static void compare(struct walk *walk, struct level *level, struct level *inner,
                     struct change *change)
 {
@@ -253,12 +261,15 @@ static void compare(struct walk *walk, struct level *level, struct level *inner,
     const char *too_odd = why_not_copied(change->host.mode, change->status.st_size);
     if (!too_odd && node)
         too_odd = why_not_copied(node->mode, node->size);
-    /* Holes and hard links cost the guest nothing. */
-    if (!too_odd && node && (walk->guest_bytes += node->size) > REVIEW_BYTES_MAX)
-        too_odd = "the changed files together are larger than 64 GiB";
+    change->is_put_off = !too_odd && is_put_off(walk, change);
+    if (change->is_put_off)
+        too_odd = "the changed files together are larger than 64 GiB; name fewer of them";
     if (!too_odd) {
         read_host_version(level, basename(change->path), change);
         read_guest_version(change);
+    } else if (S_ISREG(change->guest.mode) && !node->uses_host) {
+        /* Unread, it must not pass for the host's. */
+        change->guest = version_of_bytes(change->guest.mode, &node->size, sizeof(node->size));
     }
     inner->withheld = is_setting(walk, change->path) ? GIT_SETTINGS_WITHHELD : level->withheld;
     if (leads_to_setting(walk, change->path) &&
@@ -373,10 +384,13 @@ static struct strings find_settings(const char *top)
     return inside;
 }
 
-void changes_find(struct review *review)
+void changes_find(struct review *review, const struct strings *paths)
 {
     const struct side *project = &review->source.project;
-    struct walk walk = {.review = review, .settings = find_settings(project->path)};
+    struct walk walk = {.review = review,
+                        .paths = paths,
+                        .portion = portion_of(project->node, paths),
+                        .settings = find_settings(project->path)};
     struct level top = {.path = "",
                         .fd = project->fd,
                         .node = project->node,

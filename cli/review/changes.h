@@ -4,7 +4,6 @@
 #include "cli/review/ledger.h"
 
 #define REVIEW_CHANGES_MAX 10000000
-#define REVIEW_BYTES_MAX (64 * GIB)
 #define REF_PATH_PREFIX ".git/"
 #define GIT_SETTINGS_WITHHELD "git's hooks and configuration are never applied"
 #define APPLY_AGAIN "put that right, and run `stockade apply` again"
@@ -24,7 +23,8 @@ struct change {
     bool differs;                  /* by the guest's doing */
     bool conflicts;                /* and the host has changed it too */
     bool drops_commits;            /* it is a ref whose new value lacks some of the old one's */
-    bool is_selected;              /* it differs, and the user's paths cover it */
+    bool is_put_off;  /* it is withheld, unread, only until fewer files are asked for */
+    bool is_selected; /* it differs, and the user's paths cover it */
 };
 
 struct changes {
@@ -46,8 +46,9 @@ struct review {
 /* Sets `differs` and `conflicts`. `seen_ns` is the time of the path's origin. */
 void change_judge(const struct ledger *ledger, struct change *change, int64_t seen_ns,
                   bool host_is_newer);
-/* Fills `files`. */
-void changes_find(struct review *review);
+/* Fills `files`, with all that changed. The user's `paths` matter only if that is too much to read.
+ */
+void changes_find(struct review *review, const struct strings *paths);
 /* A version that stands for a whole git directory, or part of one; mode 0 if nothing in it counts.
  * `skipped` is left out. */
 struct version fingerprint(const struct guest_node *const *nodes, size_t count,

@@ -128,7 +128,7 @@ int main(int argc, char **argv)
     scratch_remove(&review.source);
 
     ledger_load(&review.source, &review.ledger);
-    changes_find(&review);
+    changes_find(&review, &paths);
     changes_select(&review.files, &paths);
     if (!request.patch && !request.no_commits)
         commits_find(&review, &paths);

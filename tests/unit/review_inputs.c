@@ -14,6 +14,7 @@
 #include "cli/review/writer.h"
 #include "cli/store/files.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/caps.h"
 
 static char top[] = "/tmp/stockade-review-XXXXXX";
 
@@ -149,7 +150,7 @@ static void a_review_has_at_most_ten_million_changes(UNUSED void **state)
         struct review review = {.source.project = {top, -1, &root}, .files.count = 10000000};
         dup2(open("errors", O_WRONLY | O_CREAT, 0600), STDERR_FILENO);
         path_rules_setup(&(struct strings){0});
-        changes_find(&review);
+        changes_find(&review, &(struct strings){0});
         _exit(0);
     }
     assert_exits(child, 125);
@@ -204,5 +205,6 @@ int main(void)
         cmocka_unit_test(a_review_has_at_most_ten_million_changes),
         cmocka_unit_test(a_stream_cannot_write_through_its_own_links),
     };
+    cap_memory_and_cpu_time();
     return cmocka_run_group_tests(tests, make_top, remove_top);
 }

@@ -183,7 +183,7 @@ static void open_review(struct input *input, struct review *review)
     struct strings paths = text_split("", ' ');
     store_journal(input);
     source_open(NAME, &review->source);
-    changes_find(review);
+    changes_find(review, &paths);
     changes_select(&review->files, &paths);
     commits_find(review, &paths);
 }
@@ -217,7 +217,7 @@ static void fuzz_apply(struct input *input)
     review.files = (struct changes){0};
     review.ledger = (struct ledger){0};
     ledger_load(&review.source, &review.ledger);
-    changes_find(&review);
+    changes_find(&review, &(struct strings){0});
 }
 
 static void fuzz_copy(struct input *input)
