@@ -69,6 +69,15 @@ static int send_piece(struct archive *archive, const void *bytes, uint32_t lengt
     return err < 0 ? err : write_all(archive, archive->stream, bytes, length);
 }
 
+static int send_forecast(struct archive *archive, int fd)
+{
+    uint64_t size = archive->ops->size ? CALL(size, fd) : 0;
+    if (size <= sizeof(archive->piece))
+        return 0;
+    int err = write_all(archive, archive->stream, &(uint32_t){ARCHIVE_FORECAST}, sizeof(uint32_t));
+    return err < 0 ? err : write_all(archive, archive->stream, &size, sizeof(size));
+}
+
 static int pack_data(struct archive *archive, int fd)
 {
     for (;;) {
@@ -128,6 +137,8 @@ static int pack_entry(struct archive *archive, int dirfd, const char *name, unsi
         err = write_all(archive, archive->stream, name, entry.name_length);
     if (is_link)
         return err < 0 ? err : pack_link(archive, dirfd, name);
+    if (err == 0 && S_ISREG(entry.mode))
+        err = send_forecast(archive, fd);
     if (err == 0)
         err = S_ISDIR(entry.mode) ? pack_directory(archive, fd, depth) : pack_data(archive, fd);
     CALL(close, fd);
@@ -140,11 +151,22 @@ int archive_pack(struct archive *archive, const char *source)
     return pack_entry(archive, AT_FDCWD, source, 0);
 }
 
+static int receive_length(struct archive *archive, uint32_t *length)
+{
+    int err = receive(archive, length, sizeof(*length));
+    if (err < 0 || *length != ARCHIVE_FORECAST)
+        return err;
+    uint64_t size = 0;
+    if ((err = receive(archive, &size, sizeof(size))) < 0)
+        return err;
+    return size > archive->bytes_left ? -ERANGE : receive(archive, length, sizeof(*length));
+}
+
 /* Returns its length. */
 static int receive_piece(struct archive *archive)
 {
     uint32_t length = 0;
-    int err = receive(archive, &length, sizeof(length));
+    int err = receive_length(archive, &length);
     if (err < 0 || length > sizeof(archive->piece))
         return err < 0 ? err : -EPROTO;
     if (__builtin_sub_overflow(archive->bytes_left, length, &archive->bytes_left))

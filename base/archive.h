@@ -3,7 +3,8 @@
  *
  * An entry is a struct archive_entry and a name, which is one component. A directory's entries
  * follow it, up to one whose mode is 0. A file's data or a link's target follows in pieces, each
- * after its 32-bit length, up to an empty one. */
+ * after its 32-bit length, up to an empty one. Before a piece may come ARCHIVE_FORECAST and 64 bits
+ * that say how much is to follow, so that too much is refused before it is written. */
 #pragma once
 
 #include "base/buffer.h"
@@ -11,6 +12,7 @@
 #define ARCHIVE_DEPTH_MAX 128
 #define ARCHIVE_ENTRIES_MAX 10000000
 #define ARCHIVE_PIECE_BYTES_MAX (64 * KIB)
+#define ARCHIVE_FORECAST UINT32_MAX
 
 struct archive_entry {
     uint32_t mode; /* with the type */
@@ -33,6 +35,8 @@ struct archive_ops {
     int (*unlink)(void *self, int dirfd, const char *name);
     int (*rename)(void *self, int dirfd, const char *old_name, const char *new_name);
     int (*set_mode_and_time)(void *self, int fd, const struct archive_entry *entry);
+    /* Optional: the size of an open file, for a forecast. */
+    uint64_t (*size)(void *self, int fd);
     /* Optional: whether to unpack `name`, which ends `path` and is not the top. */
     bool (*admits)(void *self, const char *path, const char *name);
 };

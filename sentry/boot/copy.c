@@ -98,6 +98,12 @@ static int guest_set_mode_and_time(void *self, int fd, const struct archive_entr
     return err < 0 ? err : vfs_set_times(self, &file->path, file, times);
 }
 
+static uint64_t guest_size(void *self, int fd)
+{
+    AUTO(file) struct file *file = file_at(self, fd);
+    return file ? (uint64_t)file->inode->attr.size : 0;
+}
+
 static const struct archive_ops guest_ops = {
     .open = guest_open,
     .close = guest_close,
@@ -110,6 +116,7 @@ static const struct archive_ops guest_ops = {
     .unlink = guest_unlink,
     .rename = guest_rename,
     .set_mode_and_time = guest_set_mode_and_time,
+    .size = guest_size,
 };
 
 int copy_builtin(struct task *task, const char *const *argv)
