@@ -13,6 +13,7 @@
 #define OPTIMIZE_AS_BINARY_TREE 2
 #define API_WITH_ALL_ACTIONS 6
 #define RULES_MAX 4096
+#define TESTS_PER_MEASURE 256
 #define ERRNO_MAX 4095
 #define PROLOGUE_STEPS 3
 
@@ -37,7 +38,7 @@ struct compiler {
     scmp_filter_ctx filter;
     uint32_t default_action;
     int highest_call;
-    size_t rule_count;
+    size_t rule_count, unmeasured_tests;
 };
 
 static size_t choose(const struct field *object, const char *key, const char *const *names,
@@ -70,6 +71,35 @@ static int call_number(const char *name)
     return -1;
 }
 
+static struct seccomp_program export_program(const struct compiler *compiler,
+                                             const struct field *profile)
+{
+    /* A call that is newer than the profile must seem missing, or libc would not fall back. */
+    const struct sock_filter prologue[PROLOGUE_STEPS] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, (uint32_t)compiler->highest_call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)),
+    };
+    uint32_t otherwise = compiler->default_action;
+    bool is_permissive = otherwise == SCMP_ACT_ALLOW || otherwise == SCMP_ACT_LOG ||
+                         (otherwise & ~(uint32_t)ERRNO_MAX) == SCMP_ACT_TRACE(0);
+    size_t skipped = is_permissive || compiler->highest_call < 0 ? 0 : sizeof(prologue);
+
+    static struct sock_filter steps[BPF_MAXINSNS + 1];
+    memcpy(steps, prologue, skipped);
+    AUTO(fd) int memfd = (int)host_call(SYS_memfd_create, "stockade-seccomp", MFD_CLOEXEC);
+    int64_t length = memfd < 0 ? memfd : seccomp_export_bpf(compiler->filter, memfd);
+    if (length == 0)
+        length = host_call(SYS_pread64, memfd, (char *)steps + skipped, sizeof(steps) - skipped, 0);
+    size_t count = (skipped + (size_t)MAX(length, 0)) / sizeof(*steps);
+    if (length <= 0)
+        field_fail(profile, "cannot compile it: %s", error_text(length < 0 ? length : E2BIG));
+    else if (count > BPF_MAXINSNS)
+        field_fail(profile, "the profile takes more than %d instructions; test fewer arguments",
+                   BPF_MAXINSNS);
+    return (struct seccomp_program){(const struct linux_bpf_insn *)steps, count};
+}
+
 static void add_rule(struct compiler *compiler, const struct field *item, uint32_t action, int call,
                      const struct scmp_arg_cmp *tests, size_t count)
 {
@@ -80,6 +110,12 @@ static void add_rule(struct compiler *compiler, const struct field *item, uint32
     if (err < 0)
         field_fail(item, "cannot add its rule for %s: %s", syscall_table[call].name,
                    err == -EEXIST ? "it contradicts another" : error_text(err));
+    /* libseccomp's time grows with the cube of the tests, so stop once they cannot fit. */
+    compiler->unmeasured_tests += count;
+    if (err == 0 && compiler->unmeasured_tests >= TESTS_PER_MEASURE) {
+        compiler->unmeasured_tests = 0;
+        export_program(compiler, item);
+    }
 }
 
 static void add_item(struct compiler *compiler, const struct field *item)
@@ -112,32 +148,6 @@ static void add_item(struct compiler *compiler, const struct field *item)
                      are_alternatives ? 1 : count);
     }
     free(tests);
-}
-
-static struct seccomp_program export_program(const struct compiler *compiler,
-                                             const struct field *profile)
-{
-    /* A call that is newer than the profile must seem missing, or libc would not fall back. */
-    const struct sock_filter prologue[PROLOGUE_STEPS] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, (uint32_t)compiler->highest_call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)),
-    };
-    uint32_t otherwise = compiler->default_action;
-    bool is_permissive = otherwise == SCMP_ACT_ALLOW || otherwise == SCMP_ACT_LOG ||
-                         (otherwise & ~(uint32_t)ERRNO_MAX) == SCMP_ACT_TRACE(0);
-    size_t skipped = is_permissive || compiler->highest_call < 0 ? 0 : sizeof(prologue);
-
-    static struct sock_filter steps[BPF_MAXINSNS + 1];
-    memcpy(steps, prologue, skipped);
-    AUTO(fd) int memfd = (int)host_call(SYS_memfd_create, "stockade-seccomp", MFD_CLOEXEC);
-    int64_t length = memfd < 0 ? memfd : seccomp_export_bpf(compiler->filter, memfd);
-    if (length == 0)
-        length = host_call(SYS_pread64, memfd, (char *)steps + skipped, sizeof(steps) - skipped, 0);
-    size_t count = (skipped + (size_t)MAX(length, 0)) / sizeof(*steps);
-    if (length <= 0 || count > BPF_MAXINSNS)
-        field_fail(profile, "cannot compile it: %s", error_text(length < 0 ? length : E2BIG));
-    return (struct seccomp_program){(const struct linux_bpf_insn *)steps, count};
 }
 
 struct seccomp_program seccomp_compile(const struct field *profile)
