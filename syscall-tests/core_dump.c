@@ -208,19 +208,19 @@ TEST(threads_that_crash_together_leave_one_whole_dump)
     }
 }
 
-static void reserve_terabytes(void)
+/* The dump's own first write sends the signal, so it never comes too late. */
+static void reserve_terabytes_and_arm_a_kill(void)
 {
     *map(MIB << 24, MAP_PRIVATE | MAP_NORESERVE) = 1;
     start_threads();
+    int directory = open(".", O_RDONLY | O_CLOEXEC);
+    CHECK(fcntl(directory, F_SETSIG, SIGKILL) == 0 && fcntl(directory, F_NOTIFY, DN_MODIFY) == 0);
 }
 
 TEST(sigkill_cuts_a_dump_short)
 {
-    pid_t pid = crash(64 * MIB, reserve_terabytes);
-    while (access("core", F_OK) < 0)
-        sched_yield();
-    assert_ok(kill(pid, SIGKILL));
-    assert_int_equal(wait_status(pid), SIGKILL);
+    assert_int_equal(wait_status(crash(64 * MIB, reserve_terabytes_and_arm_a_kill)), SIGKILL);
+    assert_ok(access("core", F_OK));
 }
 
 int main(void)

@@ -2,6 +2,7 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -145,6 +146,25 @@ TEST(socket_diagnosis_lists_a_listener)
     close_all(listener, fd);
 }
 
+static bool enter_own_network(void)
+{
+    if (unshare(CLONE_NEWNET) < 0 && unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0)
+        return false;
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    return ioctl(fd, SIOCSIFFLAGS, &loopback) == 0 && close(fd) == 0;
+}
+
+/* Linux skips or repeats lines of a listing while other programs' sockets come and go. A child
+ * tries first, as a host may give the namespace but not the right to set it up. */
+static int keep_others_away(__attribute__((unused)) void **state)
+{
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(!enter_own_network());
+    return wait_status(pid) == 0 && !enter_own_network();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,5 +174,5 @@ int main(void)
         cmocka_unit_test(proc_lists_sockets_with_address_state_and_inode),
         cmocka_unit_test(socket_diagnosis_lists_a_listener),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, keep_others_away, NULL);
 }

@@ -75,8 +75,10 @@ class OutsideSockets(StreamBehaviour, SandboxTest):
     def test_published_port_reaches_a_listener_of_either_family(self):
         for address, family in (("127.0.0.1", "AF_INET"), ("", "AF_INET"), ("::1", "AF_INET6")):
             with self.subTest(address=address):
-                with self.bound() as placeholder:
-                    port = placeholder.getsockname()[1]
+                # It keeps the port from others. As it does not listen, Stockade can.
+                placeholder = self.bound()
+                placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                port = placeholder.getsockname()[1]
                 text = f"""
                     server = create_server(("{address}", 8000), family={family})
                     print("ready", flush=True)

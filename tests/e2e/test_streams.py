@@ -85,8 +85,12 @@ class Streams(SandboxTest):
         program = """if True:
             import os, select, signal
             signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+            if os.fork() == 0:
+                while open(f"/proc/{os.getppid()}/stat").read().split()[2] != "S":
+                    os.sched_yield()
+                os.kill(os.getppid(), signal.SIGALRM)
+                os._exit(0)
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.02)
                 os.read(0, 1)
             except ZeroDivisionError:
                 os.set_blocking(0, False)
