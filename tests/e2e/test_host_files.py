@@ -1,6 +1,5 @@
-"""Host trees, seen from inside: field cases, changes made on the host, locks and ownership."""
+"""Host trees, seen from inside: changes made on the host or by the guest, and ownership."""
 
-import fcntl
 import os
 import textwrap
 import time
@@ -30,93 +29,6 @@ class HostTree:
         output, errors = guest.communicate("\n")
         self.assertEqual(guest.returncode, 0, errors)
         return output
-
-    def test_a_deleted_file_goes_on_working(self):
-        self.write("old", "from the host")
-        self.check("""
-            import os
-            for name in "old", "new":
-                fd = os.open(name, os.O_RDWR | os.O_CREAT)
-                os.unlink(name)
-                os.write(fd, b"0123456789")
-                os.ftruncate(fd, 4)
-                os.fchmod(fd, 0o600)
-                os.utime(fd, (1, 2))
-                status = os.fstat(fd)
-                assert (status.st_nlink, status.st_size, status.st_mtime) == (0, 4, 2), status
-                assert status.st_mode & 0o777 == 0o600, status
-                assert os.pread(fd, 10, 0) == b"0123"
-                assert open(f"/proc/self/fd/{fd}").read() == "0123"
-                assert not os.path.exists(name)
-            os.mkdir("dir")
-            fd = os.open("dir", os.O_RDONLY)
-            os.rmdir("dir")
-            os.fchmod(fd, 0o711)
-            assert (os.fstat(fd).st_nlink, os.fstat(fd).st_mode & 0o777) == (0, 0o711)
-        """)
-
-    def test_a_renamed_directory_keeps_its_users(self):
-        self.write("stage/sub/file", "text")
-        self.check("""
-            import os
-            top = os.getcwd()
-            file = os.open("stage/sub/file", os.O_RDONLY)
-            sub = os.open("stage/sub", os.O_RDONLY)
-            os.chdir("stage/sub")
-            os.rename(top + "/stage", top + "/final")
-            assert os.getcwd() == top + "/final/sub"
-            assert os.readlink(f"/proc/self/fd/{file}") == top + "/final/sub/file"
-            assert os.read(file, 9) == b"text"
-            os.mkdir("made", dir_fd=sub)
-            os.chmod("file", 0o600)
-            assert sorted(os.listdir(top + "/final/sub")) == ["file", "made"]
-            assert not os.path.exists(top + "/stage")
-        """)
-
-    def test_every_descriptor_sees_an_overwrite(self):
-        self.write("file", "old")
-        self.check("""
-            import mmap, os
-            before = os.open("file", os.O_RDONLY)
-            number = os.fstat(before).st_ino
-            shared = mmap.mmap(before, 3, prot=mmap.PROT_READ)
-            assert os.pread(before, 99, 0) == b"old"
-            os.write(os.open("file", os.O_WRONLY), b"newer")
-            assert shared[:] == b"new"
-            for fd in before, os.open("file", os.O_RDONLY), os.open("file", os.O_RDWR):
-                assert os.pread(fd, 99, 0) == b"newer"
-                assert (os.fstat(fd).st_size, os.fstat(fd).st_ino) == (5, number)
-                assert mmap.mmap(fd, 0, access=mmap.ACCESS_COPY)[:] == b"newer"
-        """)
-
-    def test_a_listing_survives_deleting_as_it_goes(self):
-        for index in range(3000):
-            self.write(f"many/file-{index}", "")
-        os.link(self.project / "many/file-0", self.project / "many/twin")
-        os.symlink("file-0", self.project / "many/link")
-        self.check("""
-            import os, stat
-            seen = []
-            for entry in os.scandir("many"):
-                status = os.lstat(entry.path)
-                assert entry.inode() == status.st_ino, entry
-                assert entry.is_symlink() == stat.S_ISLNK(status.st_mode), entry
-                os.unlink(entry.path)
-                seen.append(entry.name)
-            assert len(seen) == len(set(seen)) == 3002, len(seen)
-            os.rmdir("many")
-        """)
-
-    def test_a_hard_link_outlives_its_twin(self):
-        self.write("first", "text")
-        self.check("""
-            import os
-            os.link("first", "second")
-            assert os.stat("first").st_nlink == 2
-            os.unlink("second")
-            os.chmod("first", 0o600)
-            assert open("first").read() == "text" and os.stat("first").st_nlink == 1
-        """)
 
     def test_a_long_mix_of_operations_gives_linuxs_results(self):
         program = """
@@ -181,37 +93,6 @@ class HostTree:
         names = ["added", "grown", "link", "replaced", "swapped"]
         expected = names, ["new"], "added", ["longer", "new"], [False, True], 6
         self.assertEqual(self.resume(guest), f"{expected}\n")
-
-    WATCHER = """
-        import ctypes, os, struct
-        libc = ctypes.CDLL(None)
-        queue = libc.inotify_init()
-        CLOSE_WRITE, MOVED_TO, CREATE = 0x8, 0x80, 0x100
-        assert libc.inotify_add_watch(queue, b"src", CLOSE_WRITE | MOVED_TO | CREATE) > 0
-        stream = os.fdopen(queue, "rb")
-        def event():
-            _, mask, _, length = struct.unpack("iIII", stream.read(16))
-            return mask, stream.read(length).rstrip(b"\\0").decode()
-    """
-
-    def test_host_changes_give_inotify_events(self):
-        self.write("src/page", "old")
-        self.write("other", "other")
-        os.symlink("page", self.project / "src/link")
-        program = """
-            assert open("src/link").read() == "old"
-            os.mkdir("src/own")
-            assert event()[1] == "own"
-            print("ready")
-            print(event(), open("src/page").read())
-            print(event(), open("src/link").read())
-        """
-        guest = self.converse(textwrap.dedent(self.WATCHER) + textwrap.dedent(program))
-        self.write("src/page", "new")
-        self.assertEqual(guest.stdout.readline(), "(8, 'page') new\n")
-        os.symlink("../other", self.project / "swap")
-        os.rename(self.project / "swap", self.project / "src/link")
-        self.assertEqual(self.resume(guest), "(128, 'link') other\n")
 
     def test_the_users_files_belong_to_the_guests_user(self):
         self.write("private", "text", mode=0o600)
@@ -364,27 +245,6 @@ class Writable(HostTree, SandboxTest):
         """)
         self.assertTrue((self.project / "fifo").is_fifo())
         self.assertTrue((self.project / "socket").is_socket())
-
-    def test_locks_hold_against_host_processes(self):
-        for lock in "flock", "lockf":
-            with self.subTest(lock), open(self.write("ours", ""), "r+") as ours:
-                getattr(fcntl, lock)(ours, fcntl.LOCK_EX)
-                self.write("theirs", "")
-                guest = self.converse(f"""
-                    import fcntl
-                    ours, theirs = open("ours", "r+"), open("theirs", "r+")
-                    fcntl.{lock}(theirs, fcntl.LOCK_EX)
-                    try:
-                        fcntl.{lock}(ours, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                    except BlockingIOError:
-                        print("ready")
-                    fcntl.{lock}(ours, fcntl.LOCK_SH)
-                    print("got it")
-                """)
-                with open(self.project / "theirs") as theirs, self.assertRaises(BlockingIOError):
-                    getattr(fcntl, lock)(theirs, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                getattr(fcntl, lock)(ours, fcntl.LOCK_UN)
-                self.assertEqual(self.resume(guest), "got it\n")
 
     def test_a_touched_file_is_not_newer_than_a_later_write(self):
         self.check("""

@@ -3,7 +3,7 @@
 import fcntl
 import textwrap
 
-from harness import SandboxTest
+from harness import SandboxTest, both_platforms
 
 TRY_LOCKS = """
 import fcntl, sys
@@ -18,18 +18,25 @@ print(attempt(fcntl.flock), *(attempt(fcntl.lockf, 1, start) for start in (0, 5,
 """
 
 WATCH = """
-import ctypes, os, struct
+import ctypes, os, struct, sys
 libc = ctypes.CDLL(None)
 fd = libc.inotify_init()
-CLOSE_WRITE, MOVED_TO = 0x8, 0x80
-assert libc.inotify_add_watch(fd, b"site", CLOSE_WRITE | MOVED_TO) == 1
-print(open("site/page").read(), flush=True)
+CLOSE_WRITE, MOVED_TO, CREATE = 0x8, 0x80, 0x100
+assert libc.inotify_add_watch(fd, b"site", CLOSE_WRITE | MOVED_TO | CREATE) == 1
+def event():
+    mask, name = struct.unpack("4xI8x16s", os.read(fd, 32))
+    return mask, name.rstrip(b"\\0").decode()
+if sys.argv[1] != "--read":
+    os.mkdir("site/own")
+    assert event()[1] == "own"
+print(open("site/link").read(), flush=True)
 while True:
-    name = os.read(fd, 32)[16:].rstrip(b"\\0").decode()
-    print(name, open("site/page").read(), flush=True)
+    mask, name = event()
+    print(mask, name, open("site/" + name).read(), flush=True)
 """
 
 
+@both_platforms
 class Locks(SandboxTest):
     def setUp(self):
         super().setUp()
@@ -48,6 +55,29 @@ class Locks(SandboxTest):
             guest = self.start_guest(TRY_LOCKS + wait)
             self.assertEqual(guest.stdout.readline(), "held free held free\n")
         self.assertEqual(guest.communicate(), ("got\n", ""))
+
+    def test_exclusive_locks_keep_out_shared_ones_both_ways(self):
+        for lock in "flock", "lockf":
+            with self.subTest(lock), open(self.write("ours", ""), "r+") as ours:
+                getattr(fcntl, lock)(ours, fcntl.LOCK_EX)
+                self.write("theirs", "")
+                program = f"""
+                    import fcntl
+                    ours, theirs = open("ours", "r+"), open("theirs", "r+")
+                    fcntl.{lock}(theirs, fcntl.LOCK_EX)
+                    try:
+                        fcntl.{lock}(ours, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    except BlockingIOError:
+                        print("ready")
+                    fcntl.{lock}(ours, fcntl.LOCK_SH)
+                    print("got it")
+                """
+                guest = self.start_guest(textwrap.dedent(program))
+                self.assertEqual(guest.stdout.readline(), "ready\n")
+                with open(self.project / "theirs") as theirs, self.assertRaises(BlockingIOError):
+                    getattr(fcntl, lock)(theirs, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                getattr(fcntl, lock)(ours, fcntl.LOCK_UN)
+                self.assertEqual(guest.communicate(), ("got it\n", ""))
 
     def test_the_host_sees_what_any_guest_still_holds(self):
         guest = self.start_guest(
@@ -73,17 +103,19 @@ class Locks(SandboxTest):
         self.assertEqual(guest.wait(), 0)
 
 
+@both_platforms
 class Watching(SandboxTest):
     def test_a_watcher_hears_of_host_edits_and_then_reads_them(self):
         for access in ("--cow", "--read", "--write"):
             with self.subTest(access):
-                page = self.project / "site/page"
-                page.unlink(missing_ok=True)
-                self.write(page, "first")
-                guest = self.start("-q", access, self.project, "python3", "-c", WATCH)
+                self.setUp()
+                page = self.write("site/page", "first")
+                (self.project / "site/link").symlink_to("page")
+                guest = self.start("-q", access, self.project, "python3", "-c", WATCH, access)
                 self.assertEqual(guest.stdout.readline(), "first\n")
                 page.write_text("edited")
-                self.assertEqual(guest.stdout.readline(), "page edited\n")
-                (self.project / "link").symlink_to(self.write("other", "swapped"))
-                (self.project / "link").rename(page)
-                self.assertEqual(guest.stdout.readline(), "page swapped\n")
+                self.assertEqual(guest.stdout.readline(), "8 page edited\n")
+                for name in ("link", "page"):
+                    (self.project / "swap").symlink_to(self.write(f"other-{name}", "swapped"))
+                    (self.project / "swap").rename(self.project / "site" / name)
+                    self.assertEqual(guest.stdout.readline(), f"128 {name} swapped\n")

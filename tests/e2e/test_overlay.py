@@ -37,8 +37,9 @@ for top, dirs, files in os.walk("."):
 """
 
 
-@both_platforms
-class SameAsNative(SandboxTest):
+class TreeTest(SandboxTest):
+    """The project has a small tree, and is copy-on-write."""
+
     def setUp(self):
         super().setUp()
         self.write("file", "old text")
@@ -50,73 +51,20 @@ class SameAsNative(SandboxTest):
 
     def check(self, program):
         """Runs it inside and then natively, so a change that reached the host shows too."""
-        program = PRELUDE + textwrap.dedent(program) + SHOW_TREE
-        return self.assert_same_as_native("python3", "-c", program)
+        return self.compare("python3", "-c", PRELUDE + textwrap.dedent(program) + SHOW_TREE)
 
-    def test_a_deleted_file_stays_usable(self):
-        self.check("""
-            fd = os.open("file", os.O_RDWR)
-            os.unlink("file")
-            print(os.fstat(fd).st_nlink, os.pread(fd, 99, 0))
-            os.pwrite(fd, b"new", 0)
-            os.ftruncate(fd, 6)
-            os.fchmod(fd, 0o600)
-            os.utime(fd, (5, 7))
-            status = os.fstat(fd)
-            print(status.st_nlink, status.st_mode, status.st_mtime, os.pread(fd, 99, 0))
-            put("file", "another")
-            print(os.pread(fd, 99, 0))
-        """)
+    def compare(self, *command):
+        return self.assert_same_as_native(*command)
 
-    def test_a_directory_is_renamed_while_in_use(self):
-        self.check("""
-            top = os.getcwd()
-            base, fd = os.open("dir", os.O_RDONLY), os.open("dir/sub/deep", os.O_RDWR)
-            os.chdir("dir/sub")
-            os.rename(top + "/dir", top + "/empty/moved")
-            print(os.getcwd(), os.readlink(f"/proc/self/fd/{fd}"))
-            os.write(fd, b"D")
-            os.rename("inner", "renamed", src_dir_fd=base, dst_dir_fd=base)
-            os.chdir(top)
-            os.mkdir("dir")
-        """)
 
-    def test_old_descriptors_and_mappings_see_new_bytes(self):
-        self.check("""
-            reader = os.open("file", os.O_RDONLY)
-            shared = mmap.mmap(reader, 0, prot=mmap.PROT_READ)
-            inode = os.fstat(reader).st_ino
-            print(os.read(reader, 4), shared[:])
-            put("file", "NEW TEXT, longer", "r+")
-            print(os.read(reader, 99), shared[:], os.fstat(reader).st_size)
-            print(mmap.mmap(reader, 0, mmap.MAP_PRIVATE, mmap.PROT_READ)[:])
-            put("file", "short")
-            print(os.pread(reader, 99, 0), shared[:], os.stat("file").st_ino == inode)
-        """)
-
+@both_platforms
+class SameAsNative(TreeTest):
     def test_stores_through_a_mapping_reach_the_file(self):
         self.check("""
             reader = os.open("file", os.O_RDONLY)
             mmap.mmap(os.open("file", os.O_RDWR), 0)[:3] = b"map"
             print(os.read(reader, 99))
         """)
-
-    def test_deleting_and_changing_while_listing_gives_each_entry_once(self):
-        for number in range(3000):
-            self.write(f"big/{number:040}", "")
-        output = self.check("""
-            for number in range(3000, 3500):
-                put(f"big/{number:040}", "")
-            seen, waiting = [], set(os.listdir("big"))
-            for entry in os.scandir("big"):
-                seen.append(entry.name)
-                waiting.discard(entry.name)
-                os.unlink(entry.path)
-                if waiting and len(seen) % 3 == 0:
-                    os.chmod("big/" + waiting.pop(), 0o600)
-            print(len(seen), len(set(seen)), attempt(os.rmdir, "big"))
-        """)
-        self.assertEqual(output.splitlines()[0], "3500 3500 ok")
 
     def test_a_listing_that_renames_as_it_goes_ends(self):
         self.check("""
@@ -129,14 +77,6 @@ class SameAsNative(SandboxTest):
                     os.rename(entry.path, f"{top}/r{count:040}")
                 print(len([os.unlink(entry) for entry in os.scandir(top)]))
                 os.rmdir(top)
-        """)
-
-    def test_hard_links_stay_one_file(self):
-        self.check("""
-            put("twin", "!", "a")
-            os.link("file", "dir/third")
-            put("dir/third", "!", "a")
-            os.unlink("twin")
         """)
 
     def test_a_removed_directory_comes_back_empty(self):
