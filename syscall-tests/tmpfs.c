@@ -9,6 +9,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "chance.h"
 #include "files.h"
 #include "pages.h"
 
@@ -37,13 +38,6 @@ static const char *numbered(int number)
     static char name[32];
     assert_ok(snprintf(name, sizeof(name), "%d", number));
     return name;
-}
-
-static size_t pick(size_t bound)
-{
-    static uint64_t seed = 1;
-    seed = seed * 6364136223846793005U + 1442695040888963407U;
-    return (seed >> 33) % bound;
 }
 
 TEST(writes_holes_and_truncations_match_a_model)

@@ -1,12 +1,12 @@
 /* Drains the trails. Its own counts are the only ones that it believes. */
 #include "cli/audit/reader.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/host.h"
+#include "base/sealed.h"
 #include "cli/channel.h"
 #include "cli/sandbox.h"
 
@@ -116,27 +116,24 @@ static void hear_bell(struct source *bell, UNUSED short revents)
 }
 
 /* The user's soft limit on the size of files is meant for the guest. */
-static bool resize(int memfd, off_t size)
+static int make_memory(void)
 {
     struct rlimit limit = {0};
-    if (ftruncate(memfd, size) == 0)
-        return true;
-    if (getrlimit(RLIMIT_FSIZE, &limit) < 0 ||
-        setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) < 0)
-        return false;
-    bool is_resized = ftruncate(memfd, size) == 0;
-    return setrlimit(RLIMIT_FSIZE, &limit) == 0 && is_resized;
+    bool is_lifted = getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+                     limit.rlim_cur < sizeof(struct trail_memory) &&
+                     setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    AUTO(fd) int memfd = sealed_memory_new("stockade-trail", sizeof(struct trail_memory));
+    return is_lifted && setrlimit(RLIMIT_FSIZE, &limit) < 0 ? -errno : fd_take(&memfd);
 }
 
 int reader_make_trail(enum witness witness)
 {
     struct trail *trail = &trails[witness];
-    AUTO(fd) int memfd = memfd_create("stockade-trail", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    AUTO(fd) int memfd = make_memory();
     void *memory = MAP_FAILED;
-    if (memfd >= 0 && resize(memfd, sizeof(*trail->memory)) &&
-        fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+    if (memfd >= 0)
         memory = mmap(NULL, sizeof(*trail->memory), PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
-    int err = memory == MAP_FAILED ? -errno : 0;
+    int err = memfd < 0 ? memfd : memory == MAP_FAILED ? -errno : 0;
     int bell = channel_make(&trail->bell.fd);
     if (err < 0 || (err = (int)host_send(trail->bell.fd, "", 1, &memfd, 1, true)) < 0)
         FAIL("cannot make memory for the sandbox's events: %s; lift any `ulimit -f` or `ulimit -v` "

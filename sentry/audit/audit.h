@@ -2,6 +2,8 @@
  * remembers in order to explain a command that fails. Nothing here blocks, unless it says so. */
 #pragma once
 
+#include <unistd.h>
+
 #include "base/trail.h"
 #include "sentry/syscalls/syscalls.h"
 
@@ -57,11 +59,10 @@ void audit_error_output(struct task *task, uint32_t number, const struct syscall
 static inline void audit_call(struct task *task, uint32_t number, const struct syscall_args *args,
                               int64_t result)
 {
-    const int32_t standard_error = 2;
     audit_call_count++;
     if (unlikely(result < 0))
         audit_failed_call(task, number, args, -result);
-    else if (unlikely(arg_i32(args, 0) == standard_error) &&
+    else if (unlikely(arg_i32(args, 0) == STDERR_FILENO) &&
              (number == LINUX_SYS_write || number == LINUX_SYS_writev))
         audit_error_output(task, number, args, (size_t)result);
 }

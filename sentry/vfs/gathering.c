@@ -6,6 +6,8 @@
  *    tick of Linux's file clock before they were asked for. */
 #include "sentry/vfs/loans.h"
 
+#include <unistd.h>
+
 #include "base/log.h"
 #include "sentry/kernel/clock.h"
 #include "sentry/kernel/task.h"
@@ -15,7 +17,6 @@
 #define TERM_NS NS_PER_MS
 /* A descriptor is offered for this many events after it was last written to. */
 #define RECENT_EVENTS 24
-#define STANDARD_ERROR 2
 
 static struct {
     struct task *task;
@@ -31,7 +32,7 @@ static void keep_offering(struct task_loan *loan, size_t target)
 void gathering_note_write(struct task *task, struct file *file, int fd, size_t length)
 {
     /* What goes to standard error is read, to explain failures. */
-    if (!file->ops->outlook || length > GATHERED_BYTES_MAX || fd == STANDARD_ERROR)
+    if (!file->ops->outlook || length > GATHERED_BYTES_MAX || fd == STDERR_FILENO)
         return;
     struct recent_write *writes = task->loan.writes;
     if (writes[0].fd != fd)

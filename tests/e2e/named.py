@@ -2,7 +2,7 @@
 
 import json
 
-from harness import SandboxTest, descendants, process_state, stockade, wait_until
+from harness import SandboxTest, descendants, pid_of, process_state, stockade, wait_until
 
 PATIENCE = 40
 
@@ -56,8 +56,12 @@ class NamedTest(SandboxTest):
     def eventually(self, look, expected):
         wait_until(lambda: look() == expected, lambda: f"{expected}, not {look()}", PATIENCE)
 
+    def pid(self, part="supervisor"):
+        supervisor = self.json("inspect", "box")["supervisor_pid"]
+        return supervisor if part == "supervisor" else pid_of(part, supervisor)
+
     def parts(self):
-        pid = self.json("inspect", "box")["supervisor_pid"]
+        pid = self.pid()
         return {pid: "stockade", **descendants(pid)}
 
     def await_gone(self, pids):

@@ -228,7 +228,7 @@ class Update(NamedTest):
     def test_a_slow_egress_is_waited_for_while_the_monitor_is_overdue(self):
         _, port = self.serve()
         self.boot("--cpu-time", "1h", "--allow", f"localhost:{port}")
-        [egress] = [pid for pid, name in self.parts().items() if name == "stockade-egress"]
+        egress = self.pid("egress")
         os.kill(egress, signal.SIGSTOP)
         update = self.start_native(stockade(), "update", "--network", "none", "box")
         with self.assertRaises(subprocess.TimeoutExpired):

@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 
-from harness import descendants, process_state, wait_until
+from harness import descendants, pid_of, process_state, wait_until
 from lab import LabTest
 
 VALUE = "the-real-value-0123"
@@ -27,7 +27,7 @@ class NetworkOptions(LabTest):
     def start_waiting(self, *options):
         process = self.start(*options, "sh", "-c", "echo ready; exec cat")
         self.assertEqual(process.stdout.readline(), "ready\n")
-        return process, {name: pid for pid, name in descendants(process.pid).items()}
+        return process
 
     def test_bad_values_are_explained(self):
         for flag, value, complaint in (
@@ -109,17 +109,21 @@ class NetworkOptions(LabTest):
 
     def test_egress_runs_only_for_a_policy_with_some_network(self):
         for options in ((), ("--network", "none"), ("--deny", "a.test")):
-            self.assertNotIn("stockade-egress", self.start_waiting(*options)[1])
-        self.assertIn("stockade-egress", self.start_waiting(*RULE)[1])
+            self.assertNotIn(
+                "stockade-egress", descendants(self.start_waiting(*options).pid).values()
+            )
+        self.assertIn("stockade-egress", descendants(self.start_waiting(*RULE).pid).values())
 
     def test_the_sandbox_ends_with_egress(self):
-        process, parts = self.start_waiting(*RULE)
-        os.kill(parts["stockade-egress"], signal.SIGKILL)
+        process = self.start_waiting(*RULE)
+        parts = descendants(process.pid)
+        os.kill(pid_of("egress", process.pid), signal.SIGKILL)
         self.assertEqual(process.wait(), 125)
         self.assertIn("the egress process was killed by signal 9", process.stderr.read())
-        self.assertEqual([pid for pid in parts.values() if process_state(pid)], [])
+        self.assertEqual([pid for pid in parts if process_state(pid)], [])
 
     def test_egress_ends_with_the_supervisor(self):
-        process, parts = self.start_waiting(*RULE)
+        process = self.start_waiting(*RULE)
+        egress = pid_of("egress", process.pid)
         process.kill()
-        wait_until(lambda: process_state(parts["stockade-egress"]) in (None, "Z"), "egress to end")
+        wait_until(lambda: process_state(egress) in (None, "Z"), "egress to end")

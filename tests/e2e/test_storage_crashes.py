@@ -5,7 +5,7 @@ import random
 import signal
 import unittest
 
-from harness import descendants, needs, stockade, wait_until
+from harness import needs, stockade, wait_until
 from named import PATIENCE
 from storing import LARGE, StorageTest
 
@@ -42,16 +42,11 @@ assert int(latest[:8]) >= count - 1 and latest == content(int(latest[:8])), late
 assert open("log", "rb").read(2000 * count) == b"".join(map(line, range(count)))
 assert all(open(f"d{{n}}/e/f", "rb").read() == content(n) for n in range(count))
 """
-PARTS = ("stockade", "stockade-sentry", "stockade-gofer")
+PARTS = ("supervisor", "sentry", "gofer")
 
 
 class Kills(StorageTest):
     rounds = 1
-
-    def processes(self):
-        supervisor = self.json("inspect", "box")["supervisor_pid"]
-        pids = {name: pid for pid, name in descendants(supervisor).items() if name in PARTS[1:]}
-        return {"stockade": supervisor, **pids}
 
     def start_writer(self, first):
         return self.start_native(stockade(), "exec", "box", "python3", "-c", WRITER, first)
@@ -65,7 +60,7 @@ class Kills(StorageTest):
         rng, count = random.Random(1), 0
         self.boot()
         for number, part in enumerate(PARTS * self.rounds):
-            victim = self.processes()[part]
+            victim = self.pid(part)
             writer = self.start_writer(count)
             count = int(writer.stdout.readline()) + 1
             other, least = start_other(f"tag{number}"), count
@@ -91,7 +86,7 @@ class Kills(StorageTest):
         self.inside("echo unflushed >file")
         journal = self.generation() / "journal"
         wait_until(lambda: b"unflushed" in journal.read_bytes(), "the journal", PATIENCE)
-        os.kill(self.processes()["stockade-sentry"], signal.SIGKILL)
+        os.kill(self.pid("sentry"), signal.SIGKILL)
         self.eventually(self.states, {"box": "stopped"})
         self.assertEqual(self.look("cat file"), "unflushed\n")
 

@@ -12,24 +12,13 @@
 
 #define FILE_BYTES_MAX (8 * KIB)
 #define FILTERED_CALLS 4
-#define CALL(name, ...) call(caller, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
-#define TEXT(text) caller_place(caller, text, strlen(text) + 1)
-
-static uint64_t call(struct caller *caller, int number, const uint64_t args[6])
-{
-    if (!caller->thread)
-        return 0;
-    caller_start(caller, number, args);
-    fibers_settle();
-    caller->thread = thread_waiting(0);
-    return caller->thread ? platform_regs(caller->thread)->rax : 0;
-}
 
 static void write_file(struct caller *caller, const char *path)
 {
     struct input part = input_part(caller->input);
     size_t length = MIN(part.left, FILE_BYTES_MAX);
-    uint64_t fd = CALL(open, TEXT(path), O_CREAT | O_WRONLY, 0755);
+    uint64_t fd =
+        CALL(open, caller_place(caller, path, strlen(path) + 1), O_CREAT | O_WRONLY, 0755);
     CALL(write, fd, caller_place(caller, part.bytes, length), length);
     CALL(ftruncate, fd, length + input_take(caller->input, 1) * PAGE_BYTES);
     CALL(close, fd);

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "sentry/mm/internal.h"
+#include "syscall-tests/chance.h"
 #include "syscall-tests/testing.h"
 
 #define COUNT 300
@@ -14,13 +15,6 @@ static struct item {
     struct hash_node in_table;
     bool present;
 } items[COUNT];
-
-static size_t pick(size_t limit)
-{
-    static uint64_t state = 1;
-    state = state * 6364136223846793005 + 1442695040888963407;
-    return (state >> 33) % limit;
-}
 
 static bool by_address(const struct tree_node *a, const struct tree_node *b)
 {

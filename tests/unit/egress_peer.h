@@ -20,6 +20,7 @@
 #include "egress/config.h"
 #include "egress/protocol.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/built.h"
 
 #define PATIENCE_MS 20000
 
@@ -200,12 +201,8 @@ static inline bool enter_own_network(void)
 
 static inline int peer_run_tests(const struct CMUnitTest *tests, size_t count)
 {
-    char self[PATH_MAX];
     IGNORE(signal(SIGPIPE, SIG_IGN));
-    if (!realpath("/proc/self/exe", self))
-        return 1;
-    *strrchr(self, '/') = '\0';
-    if (snprintf(peer.program, PATH_MAX, "%s/../" EGRESS_PROGRAM, self) >= PATH_MAX)
+    if (!find_built(EGRESS_PROGRAM, peer.program))
         return 1;
     if (!enter_own_network()) {
         puts("skipped: this host gives no network namespace");

@@ -20,6 +20,7 @@
 #include "gofer/policy.h"
 #include "gofer/protocol.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/built.h"
 
 #define POLICY_WORDS_MAX 32
 
@@ -216,19 +217,10 @@ static inline int peer_tear_down(UNUSED void **state)
 
 #define GOFER_TEST(name) cmocka_unit_test_setup_teardown(name, peer_set_up, peer_tear_down)
 
-static inline bool peer_find_program(void)
-{
-    char self[PATH_MAX];
-    if (!realpath("/proc/self/exe", self))
-        return false;
-    *strrchr(self, '/') = '\0';
-    return snprintf(peer.program, PATH_MAX, "%s/../" GOFER_PROGRAM, self) < PATH_MAX;
-}
-
 /* The gofer's own checks must hold with and without its mount namespace. */
 static inline int peer_run_tests(const struct CMUnitTest *tests, size_t count)
 {
-    if (!peer_find_program())
+    if (!find_built(GOFER_PROGRAM, peer.program))
         return 1;
     int failed = _cmocka_run_group_tests("without namespaces", tests, count, NULL, NULL);
     peer.in_namespaces = works_in_child(enter_user_namespace);

@@ -4,6 +4,7 @@
 
 #include "platform/site.h"
 #include "platform/x86_64/decode.h"
+#include "syscall-tests/chance.h"
 #include "syscall-tests/testing.h"
 #include "tests/unit/true_decoder.h"
 
@@ -17,14 +18,11 @@ static size_t true_length(const uint8_t *code, size_t available)
 TEST(no_valid_instruction_gets_a_wrong_length)
 {
     static const uint8_t leads[] = {0x0f, 0x0f, 0x66, 0x67, 0xf2, 0xf3, 0x48, 0xc4, 0xc5, 0x62};
-    uint64_t seed = 1;
     size_t compared = 0;
     for (int round = 0; round < 1000000; round++) {
         uint8_t code[INSN_MAX_BYTES];
-        for (size_t i = 0; i < sizeof(code); i++) {
-            seed = seed * 6364136223846793005 + 1442695040888963407;
-            code[i] = i < (size_t)round % 4 ? leads[(seed >> 40) % sizeof(leads)] : seed >> 56;
-        }
+        for (size_t i = 0; i < sizeof(code); i++)
+            code[i] = i < (size_t)round % 4 ? leads[pick(sizeof(leads))] : pick(UINT8_MAX + 1);
         struct insn insn;
         size_t length = true_length(code, sizeof(code));
         enum decode_result result = insn_decode(code, sizeof(code), &insn);

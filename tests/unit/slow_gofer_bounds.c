@@ -100,5 +100,5 @@ int main(void)
         GOFER_TEST(at_most_131072_blobs_are_lent),
     };
     cap_memory_and_cpu_time();
-    return !peer_find_program() || cmocka_run_group_tests(tests, NULL, NULL);
+    return !find_built(GOFER_PROGRAM, peer.program) || cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -164,6 +164,28 @@ void caller_start(struct caller *caller, int number, const uint64_t args[6])
     thread_raise(caller->thread, &(struct platform_event){.kind = PLATFORM_SYSCALL});
 }
 
+static bool is_waiting(const struct platform_thread *thread)
+{
+    for (unsigned i = 0; i < 16; i++) {
+        if (thread_waiting(i) == thread)
+            return true;
+    }
+    return false;
+}
+
+uint64_t caller_call(struct caller *caller, int number, const uint64_t args[6])
+{
+    if (caller->thread) {
+        caller_start(caller, number, args);
+        fibers_settle();
+    }
+    if (caller->thread && !is_waiting(caller->thread))
+        caller->thread = thread_waiting(0);
+    uint64_t result = caller->thread ? platform_regs(caller->thread)->rax : 0;
+    caller->results[caller->result_count++ % ARRAY_SIZE(caller->results)] = (int64_t)result;
+    return result;
+}
+
 void caller_start_any(struct caller *caller)
 {
     int number = (int)(input_take(caller->input, 2) % LINUX_SYSCALL_LIMIT);

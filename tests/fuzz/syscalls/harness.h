@@ -70,6 +70,12 @@ uint64_t caller_place(struct caller *caller, const void *bytes, size_t length);
 uint64_t caller_value(struct caller *caller);
 /* Starts a call. */
 void caller_start(struct caller *caller, int number, const uint64_t args[6]);
+/* Makes a call, and returns its result. If the thread blocks or dies, another goes on; once there
+ * is none, calls do nothing and give 0. */
+uint64_t caller_call(struct caller *caller, int number, const uint64_t args[6]);
+/* These two use the `caller` that is in scope. */
+#define CALL(name, ...) caller_call(caller, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
+#define TEXT(literal) caller_place(caller, "" literal, sizeof(literal))
 /* Starts one that the input chooses, with arguments of the kinds that the table gives. */
 void caller_start_any(struct caller *caller);
 

@@ -24,33 +24,8 @@
 #include "tests/fuzz/syscalls/harness.h"
 
 #define OUTPUT (SCRATCH_ADDR + 32 * KIB)
-#define CALL(name, ...) call(caller, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
-#define TEXT(text) caller_place(caller, text, sizeof(text))
 #define WORDS(...)                                                                                 \
     caller_place(caller, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
-
-static bool is_waiting(const struct platform_thread *thread)
-{
-    for (unsigned i = 0; i < 16; i++) {
-        if (thread_waiting(i) == thread)
-            return true;
-    }
-    return false;
-}
-
-/* If the thread blocks or dies, another goes on; if there is none, the recipe is over. */
-static uint64_t call(struct caller *caller, int number, const uint64_t args[6])
-{
-    if (caller->thread) {
-        caller_start(caller, number, args);
-        fibers_settle();
-    }
-    if (caller->thread && !is_waiting(caller->thread))
-        caller->thread = thread_waiting(0);
-    uint64_t result = caller->thread ? platform_regs(caller->thread)->rax : 0;
-    caller->results[caller->result_count++ % ARRAY_SIZE(caller->results)] = (int64_t)result;
-    return result;
-}
 
 static uint64_t first_output(struct caller *caller)
 {
