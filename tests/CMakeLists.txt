@@ -26,7 +26,9 @@ endforeach()
 
 target_link_libraries(unit-host_filters PRIVATE egress_filters egress_rules)
 if(STOCKADE_SANITIZE OR STOCKADE_COVERAGE) # Their tables keep unused code from being dropped.
-    target_link_options(unit-containers PRIVATE LINKER:--unresolved-symbols=ignore-in-object-files)
+    foreach(name containers host_cache)
+        target_link_options(unit-${name} PRIVATE LINKER:--unresolved-symbols=ignore-in-object-files)
+    endforeach()
 endif()
 target_link_libraries(unit-sites PRIVATE Zydis)
 target_link_libraries(unit-review_inputs PRIVATE crypto)

@@ -11,8 +11,9 @@ import re
 import resource
 import signal
 import textwrap
+import unittest
 
-from harness import REPOSITORY, not_sanitized, stockade
+from harness import IS_SANITIZED, REPOSITORY, stockade
 from storing import StorageTest
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -79,11 +80,11 @@ def each(flag, count, form):
 
 def caps(memory=256 * MIB, seconds=30):
     """Goes before a command that runs no guest."""
-    return "prlimit", f"--data={memory}", f"--cpu={seconds}"
+    return "prlimit", f"--cpu={seconds}", *(() if IS_SANITIZED else (f"--data={memory}",))
 
 
 def guest_caps(memory=256 * MIB):
-    return "--memory", memory, "--cpu-time", "60s"
+    return "--cpu-time", "60s", *(() if IS_SANITIZED else ("--memory", memory))
 
 
 @functools.cache
@@ -116,8 +117,22 @@ def row(words, *numbers):
     return mark
 
 
-@not_sanitized("shadow memory is past the caps on memory")
-class BoundsTest(StorageTest):
+def sanitized_too(method):
+    """Marks a test that is worth its time in a sanitizer build, with no cap on memory there."""
+    method.is_sanitized_too = True
+    return method
+
+
+class CappedTest(unittest.TestCase):
+    """The only kind of end-to-end test that the table may name."""
+
+    def setUp(self):
+        if IS_SANITIZED and not hasattr(getattr(self, self._testMethodName), "is_sanitized_too"):
+            self.skipTest("in a sanitizer build, shadow memory is past the caps on memory")
+        super().setUp()
+
+
+class BoundsTest(CappedTest, StorageTest):
     def guest_words(self, program, *options, memory=256 * MIB):
         """The arguments of `run` for a Python program of the guest's root, after PRELUDE."""
         text = PRELUDE + textwrap.dedent(program)

@@ -56,6 +56,7 @@ class Bundle:
         enter()
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1)
         self.program, self.flags, self.settings = program or runtime(), [], {}
+        self.prefix = ()
         self.top = Path(tempfile.mkdtemp(dir=SCRATCH))
         self.top.chmod(0o755)
         self.id = f"c{self.top.name}"
@@ -86,7 +87,9 @@ class Bundle:
         self.config["mounts"].append(entry)
 
     def command(self, *words):
-        return list(map(str, [self.program, "--root", self.states, *self.flags, *words]))
+        return list(
+            map(str, [*self.prefix, self.program, "--root", self.states, *self.flags, *words])
+        )
 
     def call(self, *words, **settings):
         """Any command of the runtime's that leaves no process with its output."""

@@ -81,8 +81,19 @@ def arguments(n):
     resource.setrlimit(resource.RLIMIT_STACK, (-1, -1))
     run("script", b"#!/bin/true", *["x" * 65_536] * n)
 
-def udp(n):
-    socket.socket(type=socket.SOCK_DGRAM).sendto(bytes(n), ("127.0.0.1", 9))
+def arguments_under(stack, n):
+    resource.setrlimit(resource.RLIMIT_STACK, (stack, stack))
+    run("script", b"#!/bin/true", *["x" * 1015] * n)  # 1 KiB, with its end and its pointer
+
+def udp(n, family=socket.AF_INET, address="127.0.0.1"):
+    socket.socket(family, socket.SOCK_DGRAM).sendto(bytes(n), (address, 9))
+
+def descriptor(n):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1 << 20, 1 << 20))
+    fcntl.fcntl(0, fcntl.F_DUPFD, (1 << 20) - 1)
+
+def join_group(n):
+    socket.socket(socket.AF_NETLINK, socket.SOCK_RAW).setsockopt(270, 1, n)
 """
 
 CALLS = (
@@ -198,6 +209,26 @@ CALLS = (
         "EINVAL",
     ),
     ("a UDP datagram", "65,507", "udp(n)", around(65_507), "EMSGSIZE"),
+    ("a UDP datagram", "65,527", "udp(n, socket.AF_INET6, '::1')", around(65_527), "EMSGSIZE"),
+    ("arguments and environment", "quarter", "arguments_under(4 << 20, n)", around(1023), "E2BIG"),
+    ("arguments and environment", "128 KiB", "arguments_under(1 << 18, n)", around(127), "E2BIG"),
+    ("descriptors in a table", "1,048,576", "descriptor(n)", up_to(1), "EMFILE"),
+    ("System V segments", "32,768", "sysctl('kernel.shmmni', n)", around(32_768), "EINVAL"),
+    ("System V queues", "32,768", "sysctl('kernel.msgmni', n)", around(32_768), "EINVAL"),
+    ("POSIX queues", "4,096", "make_queue(n, 1)", up_to(4096), "ENOSPC"),
+    ("POSIX queues", "RLIMIT_MSGQUEUE", "make_queue(n, 400_000)", up_to(2), "EMFILE"),
+    ("a pipe's size", "2 GiB", "call(72, os.pipe()[0], 1031, n)", around(2048 * MIB), "EINVAL"),
+    ("AIO events", "4,194,304", "call(206, n, bytes(8))", (4 * MIB + 1,), "EINVAL"),
+    ("netlink groups", "64", "join_group(n)", around(64), "EINVAL"),
+    ("a link's target", "4,095", "os.symlink('t' * n, str(n))", around(4095), "ENAMETOOLONG"),
+    ("a memfd's name", "249", "os.memfd_create('n' * n)", around(249), "EINVAL"),
+    (
+        "one extended attribute",
+        "255",
+        "os.setxattr('.', 'user.'.ljust(n, 'n'), b'')",
+        around(255),
+        "ERANGE",
+    ),
 )
 
 

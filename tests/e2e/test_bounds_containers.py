@@ -1,13 +1,14 @@
 """The limits of containers; see bounds.py."""
 
+import copy
+import json
 import os
 import select
 import socket
-import unittest
 
 import namespace
-from bounds import MIB, row
-from harness import TIMEOUT, needs, not_sanitized
+from bounds import MIB, CappedTest, assert_documented, caps, row, sanitized_too
+from harness import TIMEOUT, needs
 from oci_bundle import Bundle
 from oci_lab import enter, only_stockade, run, succeed
 
@@ -31,12 +32,40 @@ for peer in peers:
 """
 
 
+def nested(levels):
+    return json.loads("[" * levels + "]" * levels)
+
+
+def seccomp(rules):
+    return {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
+
+
+DENIAL = {"names": ["acct"], "action": "SCMP_ACT_ERRNO"}
+DISTINCT_DENIALS = [
+    {**DENIAL, "args": [{"index": n % 6, "value": n << 32 | n, "op": "SCMP_CMP_EQ"}]}
+    for n in range(4096)
+]
+TMPFS = {"destination": "/m", "type": "tmpfs", "source": "tmpfs"}
+ID_RANGE = {"containerID": 0, "hostID": 9, "size": 1}
+# The row, its number, a property and its value, and words of the refusal.
+PROPERTIES = (
+    ("`config.json`", "16 MiB", "unknown", " " * 16 * MIB, "too large"),
+    ("`config.json`", "32", "unknown", nested(32), "nesting too deep"),
+    ("`config.json`", "65,536", "process.args", ["x"] * 65_537, "65536"),
+    ("`config.json`", "1,024", "mounts", [TMPFS] * 1025, "1024"),
+    ("`config.json`", "340", "linux.uidMappings", [ID_RANGE] * 341, "340"),
+    ("a seccomp profile", "4,096", "linux.seccomp", seccomp([DENIAL] * 4097), "4096"),
+    ("a seccomp profile", "4,096", "linux.seccomp", seccomp(DISTINCT_DENIALS), "instructions"),
+)
+
+
 @only_stockade
-@not_sanitized("shadow memory is past the caps on memory")
-class Containers(unittest.TestCase):
+class Containers(CappedTest):
     def setUp(self):
+        super().setUp()
         enter()
         self.bundle = Bundle(self, "true")
+        self.bundle.prefix = caps(seconds=60)
         self.config = self.bundle.config
         self.config["linux"]["resources"] = {"memory": {"limit": 256 * MIB}}
         self.config["process"]["rlimits"] = [{"type": "RLIMIT_CPU", "soft": 60, "hard": 60}]
@@ -51,6 +80,39 @@ class Containers(unittest.TestCase):
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(self.bundle.top / "socket"))
         self.bundle.bind((self.bundle.top / "socket").rename(self.bundle.top / name), f"/{name}")
+
+    @sanitized_too
+    def test_properties(self):
+        for words, number, path, value, refusal in PROPERTIES:
+            with self.subTest(words, number=number):
+                self.bundle.config = copy.deepcopy(self.config)
+                self.bundle.change(path, value)
+                self.assert_refused(refusal)
+                assert_documented(self, words, number)
+
+    @row("a container's id", "255")
+    def test_id(self):
+        self.config["linux"]["cgroupsPath"] = f"/{self.bundle.id}"
+        self.bundle.id = "x" * 255
+        succeed(self.bundle.run())
+        self.bundle.id += "x"
+        self.assert_refused("invalid container ID")
+
+    @row("links on the way to", "40")
+    def test_links(self):
+        (self.bundle.rootfs / "0").mkdir()
+        for number in range(41):
+            (self.bundle.rootfs / str(number + 1)).symlink_to(str(number))
+        self.config["mounts"].append({**TMPFS, "destination": "/40/m"})
+        succeed(self.bundle.run())
+        self.config["mounts"][-1]["destination"] = "/41/m"
+        self.assert_refused("symbolic links")
+
+    @row("what is shown of a hook", "600")
+    def test_output_of_a_hook(self):
+        hook = {"path": "/bin/sh", "args": ["sh", "-c", "printf %0601d 0; false"]}
+        self.config["hooks"] = {"createRuntime": [hook]}
+        self.assert_refused("[^0]0{600}(?!0)")
 
     @row("binds of directories", "255")
     def test_binds(self):
@@ -70,8 +132,7 @@ class Containers(unittest.TestCase):
 
     @row("depth of a `tmpcopyup`", "64")
     def test_copy_up(self):
-        mount = {"destination": "/home", "type": "tmpfs", "options": ["tmpcopyup"]}
-        self.config["mounts"].append({**mount, "source": "tmpfs"})
+        self.config["mounts"].append({**TMPFS, "destination": "/home", "options": ["tmpcopyup"]})
         deepest = self.bundle.rootfs.joinpath("home", *"d" * 64)
         deepest.mkdir(parents=True)
         succeed(self.bundle.run())

@@ -58,7 +58,7 @@ class Files(BoundsTest):
         """
         self.assertEqual(self.guest(program), "45 True []")
 
-    @row("bytes queued in each direction", "16 KiB", "4,095")
+    @row("bytes queued in each direction", "16 KiB", "4,095", "2 KiB")
     def test_terminal(self):
         program = """
             import tty
@@ -71,13 +71,14 @@ class Files(BoundsTest):
         self.assertEqual(self.guest(program), f"{16_384 + 4095} EAGAIN {16_384 - 2048} EAGAIN")
 
     @row("pages in all pipes", "16,384")
+    @row("a pipe's size", "64 KiB")
     def test_pipes(self):
         program = """
             os.setuid(1)
             pages = [fcntl.fcntl(os.pipe()[0], fcntl.F_GETPIPE_SZ) // 4096 for _ in range(1025)]
-            print(sum(pages[:-1]), pages[-1])
+            print(pages[0], sum(pages[:-1]), pages[-1])
         """
-        self.assertEqual(self.guest(program), "16384 2")
+        self.assertEqual(self.guest(program), "16 16384 2")
 
     @row("bytes in one `splice`", "1 MiB")
     def test_splice(self):
@@ -90,29 +91,25 @@ class Files(BoundsTest):
         """
         self.assertEqual(self.guest(program), "1048576 1048576")
 
-    @row("writes that a stub gathers", "480", "32 KiB", "120 KiB")
-    def test_gathered_writes(self):
-        program = """
-            sizes = [1] * 2000 + [32_768] * 9 + [32_769] * 9
-            pieces = [os.urandom(size) for size in sizes]
-            file = os.open("file", os.O_WRONLY | os.O_CREAT)
-            print([os.write(file, piece) for piece in pieces] == sizes)
-            print(open("file", "rb").read() == b"".join(pieces))
+    @row("a line in canonical mode", "4,095")
+    def test_line(self):
+        program = r"""
+            master, slave = os.openpty()
+            for size in (4095, 4096):
+                os.write(master, b"x" * size + b"\n")
+                print(os.read(slave, 9999) == b"x" * 4095 + b"\n")
         """
         self.assertEqual(self.guest(program), "True True")
 
-    @row("a [loan]", "120 KiB", "512")
-    def test_loans(self):
-        for number in range(600):
-            self.write(f"many/{number}", bytes(number))
-        self.write("large", bytes(range(256)) * 484)
-        program = f"""
-            os.chdir("{self.project}")
-            for _ in range(3):
-                names = os.listdir("many")
-                assert [os.lstat("many/" + name).st_size for name in names] == [*map(int, names)]
-            for _ in range(99):
-                assert open("large", "rb").read() == bytes(range(256)) * 484
-            print(len(names))
+    @row("events waiting in one inotify", "16,384")
+    def test_events(self):
+        program = """
+            events = libc.inotify_init()
+            libc.inotify_add_watch(events, b".", 0x300)  # IN_CREATE and IN_DELETE
+            for _ in range(16_384 // 2 + 9):
+                os.mknod("name")
+                os.unlink("name")
+            seen = os.read(events, 1 << 20)
+            print(seen.count(b"name"), hex(struct.unpack("4xI8x", seen[-16:])[0]))
         """
-        self.assertEqual(self.guest(program), "600")
+        self.assertEqual(self.guest(program), "16384 0x4000")  # IN_Q_OVERFLOW

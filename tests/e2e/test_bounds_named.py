@@ -1,6 +1,6 @@
 """The limits of named sandboxes and their stored files that are quick to reach; see bounds.py."""
 
-from bounds import KIB, BoundsTest, each, row
+from bounds import KIB, MIB, BoundsTest, each, row, sanitized_too
 
 
 class Named(BoundsTest):
@@ -24,6 +24,24 @@ class Named(BoundsTest):
         self.ok("wait", "box", first)
         run_with_a_full_file()
         self.assert_fails(self.capped("wait", "box", first), first)
+
+    @sanitized_too
+    @row("the log", "4 MiB")
+    def test_log(self):
+        self.boot()
+        self.ok("wait", "box", self.detach("echo first; yes | head -c 9M; echo last"))
+        log = self.succeed(self.capped("logs", "box"))
+        self.assertIn(len(log), range(4 * MIB, 6 * MIB))
+        self.assertEqual((log[:2], log[-7:]), ("y\n", "y\nlast\n"))
+        sizes = [path.stat().st_size for path in self.state.glob("sandboxes/box/log*")]
+        self.assertEqual([size <= 4 * MIB for size in sizes], [True, True])
+
+    @row("commands in `inspect`", "64")
+    def test_program_in_inspect(self):
+        self.boot()
+        self.ok("exec", "-d", "box", "/bin/sleep".rjust(65, "/"), 1000)
+        (command,) = self.json("inspect", "box")["commands"]
+        self.assertEqual(command["program"], "/bin/slee".rjust(64, "/"))
 
     @row("`ps`", "455")
     def test_arguments_in_ps(self):

@@ -15,11 +15,16 @@ OPTIONS = (
         "16,?384",
     ),
     ("a policy or presets file", "8 deep", ["--policy", b'{"a":' * 9999], "deep"),
+    ("a policy or presets file", "8 deep", ["--policy", b'{"a":' * 8 + b"{}" + b"}" * 8], "deep"),
+    ("a policy or presets file", "UTF-8", ["--policy", b'{"\xff": 0}'], "UTF-8"),
     ("a policy or presets file", "255", ["--policy", b'{"%s": 0}' % (b"k" * 256)], "key"),
     ("an env file", "16 MiB", ["--env-file", "/dev/zero"], "16 ?MiB"),
     ("variables", "10,000", each("-e", 10_001, "V{}=x"), "10,?000"),
     ("the name of a sandbox", "64", ["--name", "n" * 65], "64"),
     ("the name of a sandbox", "64", ["--cache", "n" * 65 + ":/c"], "64"),
+    ("the name of a sandbox", "the first", ["--name", ".n"], "letter"),
+    ("a size in bytes", "2^62", ["--disk", 2**62 + 1024], "--disk"),
+    ("a size in bytes", "2^62", ["--timeout", f"{2**62 // 10**9 + 1}s"], "--timeout"),
     ("`--hostname`", "64", ["--hostname", "n" * 65], "64"),
     ("`--cpus`", "4,096", ["--cpus", "4097"], "--cpus"),
     ("`--cpus`", "0.01", ["--cpus", "0.009"], "--cpus"),
@@ -38,13 +43,14 @@ OPTIONS = (
     ("hosts of one secret", "64", ["--secret", "S0@" + "h.invalid," * 64 + "h.invalid"], "64"),
     ("a secret's value", "8,192", ["--secret", "LONG@h.invalid"], "8,?192"),
     ("a secret's value", "8 to", ["--secret", "SHORT@h.invalid"], "8"),
+    ("a secret's value", "control", ["--secret", "ODD@h.invalid"], "control"),
 )
 
 
 class Options(BoundsTest):
     def test_options(self):
         self.env.update({f"S{number}": f"value-{number:04}" for number in range(65)})
-        self.env.update(LONG="x" * 8193, SHORT="x" * 7)
+        self.env.update(LONG="x" * 8193, SHORT="x" * 7, ODD="two\nlines")
         for number in range(17):
             with socket.socket(socket.AF_UNIX) as listener:
                 listener.bind(str(self.project / f"socket{number}"))
@@ -73,6 +79,16 @@ class Options(BoundsTest):
         self.succeed(self.capped("run", "--allow", "a.invalid", "true"))
         self.env["NO_PROXY"] += "a"
         self.assert_fails(self.capped("run", "--allow", "a.invalid", "true"), "shorten NO_PROXY")
+
+    @row("`NO_PROXY`", "16,383")
+    def test_address_of_a_proxy(self):
+        self.env["HTTPS_PROXY"] = "http://127.0.0.1:9/".ljust(16_384, "x")
+        self.assert_fails(self.capped("run", "--allow", "a.invalid", "true"), "shorten")
+
+    @row("one of Stockade's messages", "1,023")
+    def test_message(self):
+        result = self.capped("run", "--" + "x" * 2000, "true")
+        self.assertEqual(len(result.stderr), len("stockade: \n") + 1023)
 
     @row("what `--strace` shows", "128", "32")
     def test_strace(self):

@@ -1,7 +1,7 @@
 """The limits on processes, their memory and their timers; see bounds.py."""
 
 from bounds import KIB, MIB, BoundsTest, guest_caps, row
-from harness import staged
+from harness import staged, stockade
 
 THREADS = """
 attributes = ctypes.create_string_buffer(64)
@@ -17,6 +17,27 @@ def thread(_):
 class Processes(BoundsTest):
     def under(self, limit, program):
         return self.native("prlimit", limit, *self.command(*self.guest_words(program)))
+
+    @row("a hard `ulimit -n`", "128")
+    def test_the_hosts_limit_on_descriptors(self):
+        command = self.command(*guest_caps(), "echo", "ran")
+        self.succeed(self.native("prlimit", "--nofile=128", *command))
+        for words in (command, (stockade(), "start", *guest_caps(), "box")):
+            result = self.native("prlimit", "--nofile=127", *words)
+            self.assert_fails(result, "ulimit -Hn")
+            self.assertEqual(result.stdout, "")
+        self.assertEqual(self.states(), {})
+
+    @row("tasks", "131,072", "threads-max", "RLIMIT_NPROC", "--pids-limit")
+    def test_tasks(self):
+        self.assertEqual(self.guest("print(*sysctl('kernel.threads-max'))"), "131072")
+        for setting, options, first in (
+            ("sysctl('kernel.threads-max', 20)", (), 3),  # Init counts too.
+            ("resource.setrlimit(resource.RLIMIT_NPROC, (20, 20)); os.setuid(1)", (), 2),
+            ("", ("--pids-limit", 20), 2),
+        ):
+            program = f"{setting}\nattempt(lambda _: child(int), range({first}, 99))"
+            self.assertEqual(self.guest(program, *options), "21 EAGAIN")
 
     @row("a hard `ulimit -f` on", "300 KiB")
     def test_the_hosts_limit_on_files(self):
@@ -127,6 +148,68 @@ class Processes(BoundsTest):
             print(kept[20] - start >= 0.020)
         """
         self.assertEqual(self.guest(program), "True")
+
+    @row("checks of a CPU timer", "50 µs")
+    def test_cpu_timer_of_many_threads(self):
+        program = f"""{THREADS}
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPROF])
+for n in range(99):
+    thread(n)
+start = time.monotonic()
+signal.setitimer(signal.ITIMER_PROF, 1e-6, 1e-6)
+for _ in range(11):
+    while not signal.sigtimedwait([signal.SIGPROF], 0):
+        continue
+print(time.monotonic() - start >= 10 * 100 * 50e-6)
+"""
+        self.assertEqual(self.guest(program), "True")
+
+    @row("signals or wakes of one", "50 µs", "10 ms")
+    def test_periodic_timer(self):
+        program = """
+            def overruns():
+                signal.sigwait([signal.SIGALRM])
+                return libc.syscall(225, 0)
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
+            start = time.monotonic()
+            call(222, time.CLOCK_MONOTONIC, 0, bytes(8))
+            call(223, 0, 0, struct.pack("4q", 0, 1, 0, 1), 0)  # each nanosecond
+            total = sum(overruns() + 1 for _ in range(401))
+            print(time.monotonic() - start >= 400 * 50e-6, total >= 400 * 50_000)
+            call(226, 0)
+
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+            start = time.monotonic()
+            signal.setitimer(signal.ITIMER_REAL, 1e-6, 1e-6)
+            time.sleep(0.002)  # Its first try comes before this ends.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
+            signal.sigwait([signal.SIGALRM])
+            print(time.monotonic() - start >= 0.010)
+        """
+        self.assertEqual(self.guest(program), "True True True")
+
+    @row("`#!` lines", "255")
+    def test_argument_of_an_interpreter(self):
+        program = """
+            os.write(file := os.open("s", os.O_WRONLY | os.O_CREAT, 0o755), LINE)
+            os.close(file)
+            os.execv("s", ["s"])
+        """.replace("LINE", repr(b"#!/bin/echo ".ljust(256, b"x") + b"\n"))
+        self.assertEqual(self.guest(program), "x" * (255 - len("#!/bin/echo ")) + " s")
+
+    @row("the part of one mapping", "64 GiB")
+    def test_search_for_resident_pages(self):
+        program = """
+            def resident_mib():
+                return int(open("/proc/self/statm").read().split()[1]) >> 8
+            area = mmap.mmap(-1, 65 << 30, mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
+            for start in ((64 << 30) - (32 << 20), 64 << 30):
+                before = resident_mib()
+                area[start : start + (32 << 20) : 4096] = bytes(8192)
+                print(round((resident_mib() - before) / 32))
+        """
+        self.assertEqual(self.guest(program), "1 0")
 
     @row("robust futexes", "2,048")
     def test_robust_futexes(self):

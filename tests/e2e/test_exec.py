@@ -109,7 +109,7 @@ class Settings(Running):
             self.assertEqual(self.start_native(stockade(), *words, "yes").wait(TIMEOUT), 124)
 
     def test_commands_leave_no_descriptors_behind(self):
-        pid = self.json("inspect", "box")["supervisor_pid"]
+        pid = self.pid()
         if not os.access(f"/proc/{pid}/fd", os.R_OK):
             self.skipTest("only root sees the supervisor's descriptors")
 
@@ -159,12 +159,6 @@ class Detached(Running):
         for command in (flood, sleeper):
             self.assertEqual(self.cli("wait", "box", command).returncode, 124)
         self.assertEqual(self.ok("logs", "box", flood), "y\n" * 512)
-
-    def test_the_log_is_bounded_and_keeps_the_end(self):
-        self.ok("wait", "box", self.detach("yes | head -c 20000000; echo last"))
-        log = self.ok("logs", "box")
-        self.assertLessEqual(len(log), 8 << 20)
-        self.assertTrue(log.endswith("y\nlast\n"))
 
     def test_control_characters_are_escaped(self):
         odd = "\x1b]0;x\x07\x9b\x7f"

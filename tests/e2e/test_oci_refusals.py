@@ -22,7 +22,6 @@ TEXTS = {
     "{} {}": "JSON",
     '{"a": "\0"}': "NUL byte",
     '{"a": ' + "[" * 1000 + "]" * 1000 + "}": "nesting too deep",
-    "{}".ljust((16 << 20) + 1): "too large",
     "{}": "ociVersion: it is missing",
 }
 
@@ -35,7 +34,6 @@ def joined(kind, path):
     return [{"type": "uts"}, {"type": kind, "path": path}]
 
 
-DENIAL = {"names": ["acct"], "action": "SCMP_ACT_ERRNO"}
 CHANGES = [
     ("ociVersion", "2.0", "only version 1"),
     ("process", None, "process: it is missing"),
@@ -59,10 +57,6 @@ CHANGES = [
     ("mounts", mount("bind", "idmap"), '"idmap" is not supported'),
     ("mounts", mount("bind", destination="/.."), "the root directory"),
     ("mounts", mount("bind", destination="/etc/passwd"), "Not a directory"),
-    ("mounts", mount("tmpfs") * 1025, "1024"),
-    ("process.args", ["x"] * 65537, "65536"),
-    ("linux.uidMappings", [{"containerID": 0, "hostID": 9, "size": 1}] * 341, "340"),
-    ("linux.seccomp", {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [DENIAL] * 4097}, "4096"),
     ("hooks", {"poststop": [{"path": "sh"}]}, "absolute path"),
     ("hooks", {"prestart": [{"path": "/bin/true", "timeout": 0}]}, "must be from 1"),
     ("hooks", {"createRuntime": [{"path": "/missing"}]}, "createRuntime hook #0 (/missing)"),

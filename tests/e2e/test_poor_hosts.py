@@ -152,7 +152,3 @@ class Refusals(PoorHost):
     def test_without_the_platform_that_was_asked_for(self):
         self.prefix = without("ptrace")
         self.assert_refuses("ptrace", "--platform", "ptrace")
-
-    def test_with_too_few_descriptors(self):
-        self.prefix = ("prlimit", "--nofile=127")
-        self.assert_refuses("ulimit -Hn")

@@ -73,10 +73,6 @@ class Report(Audited, SandboxTest):
         self.assert_has(report["unsupported_calls"], call="unshare", count=1)
         self.assertIn(f"--read {outside}", report["advice"][0])
 
-    def test_counts_what_it_has_no_room_for(self):
-        report = self.report("bash", "-c", "for i in {1..10050}; do : >/tmp/$i; done")
-        self.assertEqual((len(report["files_changed"]), report["omitted_events"]), (10000, 50))
-
     def test_goes_to_a_descriptor_that_the_guest_lacks(self):
         reader, writer = os.pipe()
         with open(reader) as pipe:

@@ -2,6 +2,7 @@
 
 import os
 import unittest
+from pathlib import Path
 
 from bounds import MIB, BoundsTest, row
 from harness import IS_ROOT, pid_of
@@ -21,8 +22,29 @@ class Files(BoundsTest):
         self.assertEqual(self.finish(sandbox), "True")
         return gained
 
+    @row("cached names", "131,072")
+    def test_cache_of_names(self):
+        """The sentry's memory grows with each half of the limit, and then no more."""
+        program = """
+            for half in range(4):
+                pause()
+                for n in range(half * 65_536, (half + 1) * 65_536):
+                    os.access(f"{n:0200}", 0)
+            pause()
+        """
+        sandbox = self.start_guest(program)
+        status, sizes = Path(f"/proc/{pid_of('sentry', sandbox.pid)}/status"), []
+        for half in range(5):
+            if half:
+                self.resume(sandbox)
+                self.await_pause(sandbox)
+            sizes.append(int(status.read_text().partition("RssAnon:")[2].split()[0]))
+        self.finish(sandbox)
+        self.assertGreater(sizes[2] - sizes[1], 4 * (sizes[4] - sizes[2]), sizes)
+        self.assertGreater(sizes[2] - sizes[1], (sizes[1] - sizes[0]) / 2, sizes)
+
     @counts_descriptors
-    @row("cached but unused", "16,384", "4,096", "1,024")
+    @row("cached, but", "1,024")
     def test_cache_of_host_files(self):
         for number in range(17_000):
             self.write(str(number), str(number))

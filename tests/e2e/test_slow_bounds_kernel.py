@@ -25,6 +25,13 @@ def lease(n):
 CALLS = (
     ("System V queues", "32,000", "call(68, 0, 0o600)", up_to(32_000), "ENOSPC"),
     ("System V queues", "32,000", "call(64, 0, 1, 0o600)", up_to(32_000), "ENOSPC"),
+    (
+        "System V queues",
+        "32,768",
+        "sysctl('kernel.sem', '9 99999 9 99999'); call(64, 0, 1, 0o600)",
+        up_to(32_768),
+        "ENOSPC",
+    ),
     ("inotify instances", "524,288", "notify(n)", up_to(524_288), "ENOSPC"),
     ("locks on one file", "65,536", "lease(n)", up_to(65_536), "ENOLCK"),
 )

@@ -1,6 +1,10 @@
 """The limits of named sandboxes that take thousands of commands or processes; see bounds.py."""
 
-from bounds import GIB, PRELUDE, BoundsTest, row
+import contextlib
+import os
+import subprocess
+
+from bounds import GIB, MIB, PRELUDE, BoundsTest, guest_caps, row
 from harness import stockade
 
 ZOMBIES = """
@@ -73,3 +77,18 @@ class Named(BoundsTest):
         self.boot()
         self.inside("touch other")
         self.assert_fails(self.capped("snapshot", "box", "more"), "more than 4095 snapshots")
+
+    @row("what a sentry that was taken over", "seven times", "200 MiB")
+    def test_a_store_that_grows_far_past_the_limit(self):
+        # The host writes here in place of a sentry that no longer keeps the limit.
+        script = "echo; while :; do :; done"
+        busy = self.start(*guest_caps(), "--name", "box", "--disk", "8m", "sh", "-c", script)
+        busy.stdout.readline()
+        for number in range((7 * 8 + 200) // 16 + 1):
+            with open(self.generation() / f"draft-{number}", "wb") as file:
+                os.posix_fallocate(file.fileno(), 0, 16 * MIB)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                busy.wait(1)  # The supervisor looks at least so often.
+                break
+        self.assertEqual(busy.wait(), 124)
+        self.assertIn("--disk", busy.stderr.read())

@@ -124,6 +124,24 @@ class Counts(NetworkBoundsTest):
         self.assertEqual(error, "ENOBUFS")
         self.assertIn(int(count), range(32_768, 36_000))  # The channel holds some too.
 
+    @row("connections being made", "32,768")
+    def test_connections(self):
+        """While they wait for a lookup, they take none of the host's descriptors."""
+        program = """
+            sysctl("net.ipv4.ip_local_port_range", "1024 65535")
+            address = socket.gethostbyname("once.test"), 80
+            poll = select.epoll()
+            for _ in range(33_000):
+                kept.append(socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK))
+                kept[-1].connect_ex(address)
+                poll.register(kept[-1], select.EPOLLOUT)
+            first = min(number for number, _ in poll.poll()) - kept[0].fileno()
+            error = kept[first].getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            print(first, errno.errorcode[error], flush=True)
+            os._exit(0)
+        """
+        self.assertEqual(self.guest(program, memory=GIB), "32768 ENOBUFS")
+
     @row("egress's heap", "1 GiB")
     def test_heap(self):
         self.need_descriptors(18_000)

@@ -1,6 +1,5 @@
 """The limits of diff and apply that take gigabytes or millions to reach; see bounds.py."""
 
-import re
 from pathlib import Path
 
 import test_bounds_review
@@ -31,12 +30,6 @@ class Review(test_bounds_review.GitBoundsTest):
         self.make_repository()
         self.guest(WIDE_TREE.format(self.project), "--name", "box", memory=GIB)
         self.assert_commits_are_refused("2,000,000 objects", memory=GIB)
-
-    @row("a file in `diff`", "64 GiB")
-    def test_files_together(self):
-        self.leave("truncate -s 4G {10..25}; echo >26")
-        listing = self.succeed(self.capped("diff", "box", seconds=400))
-        self.assertEqual(re.findall(r"(\d\d) .*larger than 64 GiB", listing), ["26"])
 
     @row("memory of `diff`", "8 GiB")
     def test_memory(self):

@@ -29,13 +29,10 @@ class Waits(BoundsTest):
             *caps(), programs / "stockade", "start", *options, "box", timeout=PATIENCE
         )
 
-    def supervisor(self):
-        return self.json("inspect", "box")["supervisor_pid"]
-
     def boot_and_suspend_the_sentry(self):
         self.boot()
         self.inside("touch file")
-        self.suspend(pid_of("sentry", self.supervisor()))
+        self.suspend(self.pid("sentry"))
 
     @row("getting ready", "60 s")
     def test_a_sentry_that_never_gets_ready(self):
@@ -51,7 +48,7 @@ class Waits(BoundsTest):
     @row("getting ready", "30 s")
     def test_an_update_that_egress_does_not_confirm(self):
         self.boot("--allow", "a.invalid")
-        self.suspend(pid_of("egress", self.supervisor()))
+        self.suspend(self.pid("egress"))
         with self.takes(30):
             self.assertEqual(self.capped("update", "--deny", "a.invalid", "box").returncode, 125)
         self.eventually(self.states, {"box": "stopped"})
@@ -72,9 +69,16 @@ class Waits(BoundsTest):
     @row("waiting for a sandbox that is busy", "90 s")
     def test_a_supervisor_that_does_not_answer(self):
         self.boot()
-        self.suspend(self.supervisor())
+        self.suspend(self.pid())
         with self.takes(90):
             self.assert_fails(self.capped("ps", "box"), "answer")
+
+    @row("waiting for a sandbox that is busy", "5 s")
+    def test_a_listing_with_a_supervisor_that_does_not_answer(self):
+        self.boot()
+        self.suspend(self.pid())
+        with self.takes(5):
+            self.assertIn("box", self.succeed(self.capped("ls")))
 
     @row("time between SIGTERM", "5 s")
     def test_a_guest_that_ignores_a_stop(self):
@@ -88,7 +92,7 @@ class Waits(BoundsTest):
     def test_a_kill_that_is_not_confirmed(self):
         self.boot()
         command = self.detach("sleep 1000")
-        self.suspend(pid_of("sentry", self.supervisor()))
+        self.suspend(self.pid("sentry"))
         with self.takes(29):
             self.capped("kill", "box", command)
             self.capped("wait", "box", command)

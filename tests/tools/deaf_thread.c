@@ -14,19 +14,14 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "platform/stub/mailbox.h"
-
-#define HOT_CALLS 200
+#include "tests/tools/own_mailbox.h"
 
 static _Atomic int64_t *deaf_since_ns;
 
 static void *spin(UNUSED void *argument)
 {
-    struct mailbox *mailbox;
-    for (int i = 0; i < HOT_CALLS; i++) /* GS is set once a site is rewritten. */
-        (void)getppid();
+    struct mailbox *mailbox = own_mailbox();
     int64_t now_ns = host_monotonic_ns();
-    __asm__ volatile("mov %%gs:%c1, %0" : "=r"(mailbox) : "i"(MAILBOX_SELF));
     mailbox->takes_signals = false;
     *deaf_since_ns = now_ns;
     while (*deaf_since_ns)

@@ -6,6 +6,7 @@
 #include "egress/dns_message.h"
 #include "egress/synthetic.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/caps.h"
 
 #define BYTES(text) (const uint8_t *)(text), sizeof(text) - 1
 #define HEADER(flags, answers, additionals) "id" flags "\0\1\0" answers "\0\0\0" additionals
@@ -120,7 +121,7 @@ static void the_name_unused_for_longest_gives_up_its_addresses(UNUSED void **sta
     assert_int_equal(synthetic_assign("dropped.test", &dropped, &ipv6), 0);
     assert_int_equal(synthetic_assign("kept.test", &ipv4, &ipv6), 0);
     assert_true(address_equal(&kept, &ipv4));
-    for (int i = 0; i < SYNTHETIC_MAX_NAMES - 1; i++) {
+    for (int i = 0; i < 32768 - 1; i++) {
         char name[NAME_BYTES];
         snprintf(name, sizeof(name), "%d.test", i);
         assert_int_equal(synthetic_assign(name, &ipv4, &ipv6), 0);
@@ -141,5 +142,6 @@ int main(void)
         cmocka_unit_test(reverse_names_give_their_address),
         cmocka_unit_test(the_name_unused_for_longest_gives_up_its_addresses),
     };
+    cap_memory_and_cpu_time();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 #include <sys/un.h>
 
+#include "tests/unit/caps.h"
 #include "tests/unit/egress_peer.h"
 
 #define LOOPBACK "127.0.0.1"
@@ -57,9 +58,9 @@ TEST(a_refusal_is_told_once)
     assert_non_null(strstr(peer.report, "--allow"));
     assert_quiet(peer.control);
 
-    for (uint16_t i = 1; i <= 2 * EGRESS_NOTICES_MAX; i++)
+    for (uint16_t i = 1; i <= 200; i++)
         assert_int_equal(connect_to(LOOPBACK, OTHER_PORT + i), -EACCES);
-    for (int i = 1; i < EGRESS_NOTICES_MAX; i++)
+    for (int i = 1; i < 100; i++)
         assert_int_equal(peer_next_report(), EGRESS_NOTICE);
     assert_non_null(strstr(peer.report, "not shown"));
     assert_quiet(peer.control);
@@ -206,8 +207,27 @@ TEST(unread_answers_wait_in_order_up_to_a_limit)
         assert_int_equal(peer.heard.id, id);
     }
     while (write(peer.channel, &request, sizeof(request)) > 0)
-        assert_true(request.id++ < (uint64_t)3 * EGRESS_STREAMS_MAX);
+        assert_true(request.id++ < 65536 + 8 * MANY);
+    assert_true(request.id > 65536 + MANY);
     assert_int_equal(peer_next_report(), EGRESS_NOTICE);
+}
+
+static enum egress_report update_rules(int allowed, int denied)
+{
+    for (int i = 0; i < allowed + denied; i++)
+        peer_set(i < allowed ? EGRESS_SET_ALLOW : EGRESS_SET_DENY, "a.test");
+    peer_set(EGRESS_UPDATE, "");
+    return peer_next_report();
+}
+
+TEST(there_are_at_most_4096_rules_of_each_kind)
+{
+    peer_set(EGRESS_SET_UPDATABLE, "");
+    peer_start();
+    assert_int_equal(update_rules(4096, 4096), EGRESS_READY);
+    assert_int_equal(update_rules(4097, 0), EGRESS_FAILED);
+    assert_int_equal(update_rules(1, 4097), EGRESS_FAILED);
+    assert_non_null(strstr(peer.report, "more than 4096"));
 }
 
 struct datagram {
@@ -515,6 +535,7 @@ int main(void)
         EGRESS_TEST(an_unknown_request_ends_the_channel),
         EGRESS_TEST(a_request_with_a_descriptor_ends_the_channel),
         EGRESS_TEST(unread_answers_wait_in_order_up_to_a_limit),
+        EGRESS_TEST(there_are_at_most_4096_rules_of_each_kind),
         EGRESS_TEST(each_datagram_is_checked),
         EGRESS_TEST(a_granted_socket_cannot_be_swapped_and_passes_no_descriptors),
         EGRESS_TEST(an_id_in_use_ends_the_channel),
@@ -526,5 +547,6 @@ int main(void)
         EGRESS_TEST(a_guests_reset_follows_its_bytes),
         EGRESS_TEST(the_last_bytes_of_an_ended_sandbox_arrive),
     };
+    cap_memory_and_cpu_time();
     return peer_run_tests(tests, ARRAY_SIZE(tests));
 }

@@ -4,6 +4,7 @@
 #include "base/loop.h"
 #include "platform/internal.h"
 #include "syscall-tests/testing.h"
+#include "tests/unit/caps.h"
 
 TEST(no_clone_is_made_once_64_are_unidentified)
 {
@@ -25,6 +26,7 @@ static void run_in_fiber(UNUSED void *owner)
 /* The platform's locks need a fiber. */
 int main(void)
 {
+    cap_memory_and_cpu_time();
     if (loop_init() < 0 || !fiber_new(run_in_fiber, NULL))
         return 1;
     loop_run();

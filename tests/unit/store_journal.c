@@ -246,6 +246,13 @@ static void an_index_has_at_most_16777216_items(UNUSED void **state)
     index_.entries_by_name.count = 0;
 }
 
+/* The length is refused before any byte is read, so the batch is told that it has so many. */
+static void a_batch_has_at_most_1_gib(UNUSED void **state)
+{
+    struct buffer huge = {.length = sizeof(struct journal_batch) + GIB + sizeof(uint64_t)};
+    assert_int_equal(journal_close_batch(&huge, 0, 0, 0), -ENOMEM);
+}
+
 static int set_up(UNUSED void **state)
 {
     layer_index_init(&index_);
@@ -275,6 +282,7 @@ int main(void)
         JOURNAL_TEST(compaction_keeps_only_what_is_reached),
         JOURNAL_TEST(an_index_has_at_most_4096_trees),
         JOURNAL_TEST(an_index_has_at_most_16777216_items),
+        JOURNAL_TEST(a_batch_has_at_most_1_gib),
     };
     cap_memory_and_cpu_time();
     return cmocka_run_group_tests(tests, NULL, NULL);
