@@ -1,6 +1,6 @@
 /* A loan lets a thread's stub answer the calls that are likely to follow one that the sentry has
- * served: reading and closing a file that was just opened, looking at the other files of a
- * directory, or writing on to a file.
+ * served: reading, seeking in and closing a file that was just used, looking at the other files of
+ * a directory, or writing on to a file.
  *
  * 1. A thread has one loan at most, and the sentry ends it at the thread's next event, or sooner.
  * 2. It holds for a time, and only until the epoch of platform_paths_changed passes.
@@ -21,7 +21,7 @@ enum loan_kind {
     LOAN_WRITES,
 };
 
-/* A regular file that is open for reading, at position 0, through one descriptor. */
+/* A regular file that is open for reading through one descriptor. */
 struct lent_file {
     int32_t fd;
     uint32_t length; /* of `bytes` */
@@ -97,9 +97,9 @@ struct platform_thread;
 /* LOAN_BYTES to fill, or NULL if the thread, which is in a call, can take no loan. The room is good
  * until something more is staged for the thread, which also voids the loan. */
 void *platform_loan_room(struct platform_thread *thread);
-/* `epoch` was read before the facts were. */
-void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t epoch,
-                   int64_t valid_ns);
+/* The outcome starts from `progress`. `epoch` was read before the facts were. */
+void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t progress,
+                   uint32_t epoch, int64_t valid_ns);
 /* The thread may be running. Never blocks. */
 struct loan_outcome platform_end_loan(struct platform_thread *thread);
 

@@ -75,14 +75,14 @@ void *platform_loan_room(struct platform_thread *thread)
     return thread->mailbox->data + thread->loan_offset;
 }
 
-void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t epoch,
-                   int64_t valid_ns)
+void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t progress,
+                   uint32_t epoch, int64_t valid_ns)
 {
     struct loan *loan = &thread->mailbox->loan;
     loan->term = term_of(epoch, valid_ns);
     loan->kind = kind;
     loan->offset = thread->loan_offset;
-    atomic_store_explicit(&loan->state, LOAN_STANDS, memory_order_release);
+    atomic_store_explicit(&loan->state, LOAN_STANDS | progress, memory_order_release);
     thread->has_loan = true;
 }
 
@@ -99,7 +99,7 @@ bool platform_lend_writes(struct platform_thread *thread, const struct write_tar
     if (!platform.backend->carries_arguments || !thread->shortcuts.may_answer)
         return false;
     thread->mailbox->loan.targets = *targets;
-    platform_lend(thread, LOAN_WRITES, paths_epoch, valid_ns);
+    platform_lend(thread, LOAN_WRITES, 0, paths_epoch, valid_ns);
     return true;
 }
 

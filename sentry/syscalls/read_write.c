@@ -29,8 +29,11 @@ static int64_t move_range(struct task *task, const struct syscall_args *args,
     if (!guest_range_valid(arg_addr(args, 1), arg_u64(args, 2)))
         return -EFAULT;
     struct guest_io io = guest_io_range(task, arg_addr(args, 1), arg_u64(args, 2));
-    if (direction == READING)
-        return vfs_read_with(task, file, &io, offset, 0);
+    if (direction == READING) {
+        int64_t count = vfs_read_with(task, file, &io, offset, 0);
+        loan_offer_position(task, file, arg_i32(args, 0), false);
+        return count;
+    }
     gathering_note_write(task, file, arg_i32(args, 0), arg_u64(args, 2));
     return vfs_write_with(task, file, &io, offset, 0);
 }
@@ -111,7 +114,11 @@ SYSCALL(pwritev2)
 SYSCALL(lseek)
 {
     AUTO(file) struct file *file = fdtable_get(task->fds, arg_i32(args, 0));
-    return file ? vfs_lseek(task, file, arg_i64(args, 1), arg_i32(args, 2)) : -EBADF;
+    if (!file)
+        return -EBADF;
+    int64_t position = vfs_lseek(task, file, arg_i64(args, 1), arg_i32(args, 2));
+    loan_offer_position(task, file, arg_i32(args, 0), true);
+    return position;
 }
 
 /* An offset that the caller may pass by address, to be read and then updated. */

@@ -82,6 +82,7 @@ struct file {
     struct file_owner *owner; /* F_SETOWN and F_SETSIG; NULL while unused */
     unsigned in_flight;       /* references held by SCM_RIGHTS messages */
     bool created;             /* opening it made the file */
+    bool is_sought;           /* a guest has used lseek on it */
     bool is_counted;          /* private to the VFS: in `readers` or `writers` */
 };
 

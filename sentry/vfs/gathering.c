@@ -76,11 +76,16 @@ static enum write_outlook outlook_of(const struct task *task, struct file *file)
     return file->ops->outlook(file);
 }
 
+bool gathering_is_likely(const struct task *task)
+{
+    const struct task_loan *loan = &task->loan;
+    return loan->events < MAX(loan->writes[0].until_event, loan->writes[1].until_event);
+}
+
 void gathering_offer(struct task *task)
 {
     const struct task_loan *loan = &task->loan;
-    if (likely(loan->events >= MAX(loan->writes[0].until_event, loan->writes[1].until_event)) ||
-        loan->kind != LOAN_NONE)
+    if (likely(!gathering_is_likely(task)) || loan->kind != LOAN_NONE)
         return;
     struct write_targets targets = {0};
     bool has_any = false;

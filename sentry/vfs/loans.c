@@ -24,44 +24,59 @@ static bool is_lendable(const struct inode *inode)
            !inode->locks;
 }
 
-static void lend(struct task *task, enum loan_kind kind, uint32_t epoch, int64_t valid_until_ns)
+static void lend(struct task *task, enum loan_kind kind, uint32_t progress, uint32_t epoch,
+                 int64_t valid_until_ns)
 {
     task->loan.kind = kind;
     task->loan.is_over = false;
-    platform_lend(task->thread, kind, epoch, valid_until_ns - cache_now_ns());
+    platform_lend(task->thread, kind, progress, epoch, valid_until_ns - cache_now_ns());
 }
 
-void loan_offer_file(struct task *task, struct file *file, int fd)
+static void lend_file(struct task *task, struct file *file, int fd, bool with_bytes)
 {
     const uint32_t unusual = LINUX_O_ACCMODE | LINUX_O_PATH | LINUX_O_DIRECT;
     const struct inode *inode = file->inode;
-    const struct dentry *parent = file->path.dentry->parent;
     uint32_t epoch = platform_paths_epoch();
-    if (file->flags & unusual || !inode_is_regular(inode) || !is_lendable(inode) ||
-        (parent && parent->inode->watches))
+    if (file->flags & unusual || !inode_is_regular(inode) || !is_lendable(inode))
         return;
+    const struct dentry *parent = file->path.dentry->parent;
     struct lent_file *lent = platform_loan_room(task->thread);
-    if (!lent)
+    if (!lent || (parent && parent->inode->watches))
         return;
     int64_t size = inode->attr.size, valid_until_ns = inode->attr_valid_until_ns;
     bool whole = (uint64_t)size <= (task->loan.reads_on ? WHOLE_BYTES_MAX : HEAD_BYTES);
     struct guest_io bytes = guest_io_buffer(lent->bytes, whole ? (size_t)size + 1 : HEAD_BYTES);
-    int64_t length = file->ops->read(task, file, &(struct file_io){.data = &bytes});
+    int64_t length =
+        with_bytes ? file->ops->read(task, file, &(struct file_io){.data = &bytes}) : 0;
 
     /* The read may have blocked. Until then, no other thread could have used the descriptor. */
     AUTO(file) struct file *installed = fdtable_get(task->fds, fd);
     const unsigned our_references = 3;
-    if (length < 0 || installed != file || file->refs != our_references || file->position != 0)
+    if (length < 0 || installed != file || file->refs != our_references ||
+        file->position > INT32_MAX)
         return;
     *lent = (struct lent_file){.fd = fd,
                                .length = (uint32_t)length,
-                               .is_whole = whole && length == size,
+                               .is_whole = with_bytes && whole && length == size,
                                .stat = stat_of(inode->fs, &inode->attr),
                                .statx = statx_of(&file->path, &inode->attr, false)};
     task->loan.file = TAKE(installed);
     task->loan.fd = fd;
+    task->loan.has_bytes = with_bytes;
     fdtable_set_borrower(task->fds, task);
-    lend(task, LOAN_FILE, epoch, valid_until_ns);
+    lend(task, LOAN_FILE, (uint32_t)file->position, epoch, valid_until_ns);
+}
+
+void loan_offer_file(struct task *task, struct file *file, int fd)
+{
+    lend_file(task, file, fd, true);
+}
+
+void loan_offer_position(struct task *task, struct file *file, int fd, bool has_sought)
+{
+    file->is_sought |= has_sought;
+    if (file->is_sought && !gathering_is_likely(task))
+        lend_file(task, file, fd, false);
 }
 
 struct packer {
@@ -140,7 +155,7 @@ static void lend_directory(struct task *task, const struct status_call *call, co
     memcpy(lent->slots, packer.slots, sizeof(packer.slots));
     if (base)
         fdtable_set_borrower(task->fds, task);
-    lend(task, LOAN_DIRECTORY, epoch, MIN(valid_until_ns, packer.sink.valid_until_ns));
+    lend(task, LOAN_DIRECTORY, 0, epoch, MIN(valid_until_ns, packer.sink.valid_until_ns));
 }
 
 bool loan_is_scanning(const struct task *task)
@@ -182,7 +197,7 @@ void loan_recall(struct task *task)
         return;
     }
     loan->file->position = outcome.progress;
-    if (loan->file->inode->attr.size > (int64_t)HEAD_BYTES)
+    if (loan->has_bytes && loan->file->inode->attr.size > (int64_t)HEAD_BYTES)
         loan->reads_on = outcome.progress >= HEAD_BYTES;
     /* Our own reference keeps this from blocking. */
     if (outcome.closed)
@@ -199,7 +214,8 @@ void loan_settle(struct task *task)
         return;
     loan_recall(task);
     const struct linux_regs *regs = platform_regs(task->thread);
-    if (loan->kind == LOAN_FILE && regs->orig_rax == LINUX_SYS_read && (int)regs->rdi == loan->fd)
+    if (loan->kind == LOAN_FILE && loan->has_bytes && regs->orig_rax == LINUX_SYS_read &&
+        (int)regs->rdi == loan->fd)
         loan->reads_on = true;
     loan->kind = LOAN_NONE;
     if (loan->file)

@@ -11,6 +11,7 @@ struct task_loan {
     bool is_over;      /* the stub has lost it, and only `file` is left to drop */
     struct file *file; /* a reference */
     int fd;
+    bool has_bytes;    /* and not only its position */
     bool reads_on;     /* the last file was read to its end, or as far as it was lent */
     uint64_t events;   /* counts the task's */
     uint64_t scan_key; /* stands for the last stat call, but for the last name in its path */
@@ -25,6 +26,8 @@ struct task_loan {
 
 /* Call when `file` has just been opened as `fd`. Blocks. */
 void loan_offer_file(struct task *task, struct file *file, int fd);
+/* Call after a read or a seek. A program that has sought in a file tends to do so between reads. */
+void loan_offer_position(struct task *task, struct file *file, int fd, bool has_sought);
 /* Call when `call` has just found a regular file at `path`, and stored its result. Blocks. */
 void loan_offer_directory(struct task *task, const struct status_call *call, const char *path);
 /* Whether the last directory that was lent to the task was of use. */
@@ -37,5 +40,7 @@ void loan_settle(struct task *task);
 /* gathering.c */
 /* Call when the task writes `length` bytes to `file` through `fd`. */
 void gathering_note_write(struct task *task, struct file *file, int fd, size_t length);
+/* Whether it has written lately, so that its next loan is better kept for that. */
+bool gathering_is_likely(const struct task *task);
 /* Call just before the task runs guest code. */
 void gathering_offer(struct task *task);

@@ -73,6 +73,20 @@ print(os.read(fd, 4), os.read(os.dup(fd), 2), os.read(fd, 100), os.read(fd, 100)
 """)
         self.assertEqual(output, "b'0123' b'45' b'6789' b''\n")
 
+    def test_seeks_between_reads(self):
+        self.check("""
+fd = os.open("large", os.O_RDONLY)
+for place in (*range(0, 260000, 9973), 2 ** 31 - 2, 2 ** 33):
+    print(os.lseek(fd, place, 0), os.lseek(fd, 3, 1), os.read(fd, 5), os.lseek(fd, 0, 1),
+          attempt(os.lseek, fd, -place - 9, 1), os.lseek(fd, -2, 1), os.pread(fd, 2, 0),
+          os.lseek(fd, 1, 1), os.read(fd, 0), os.read(fd, 1), os.lseek(fd, -1, 2))
+os.lseek(fd, 7, 0)
+meanwhile(lambda: os.lseek(fd, 500, 0))
+os.lseek(fd, 9, 0)
+hand_over()
+print(os.lseek(fd, 0, 1))
+""")
+
     def test_a_bad_buffer_is_refused(self):
         self.check("""
 for address in (8, 2 ** 63):

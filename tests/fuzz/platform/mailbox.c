@@ -102,7 +102,7 @@ static void lend(struct platform_thread *thread)
     check_in_data(room, LOAN_BYTES);
     if (!thread->has_loan) {
         if (room)
-            platform_lend(thread, LOAN_FILE, 0, NS_PER_MS);
+            platform_lend(thread, LOAN_FILE, 0, 0, NS_PER_MS);
         return;
     }
     uint32_t progress = platform_end_loan(thread).progress, done = 0;

@@ -214,8 +214,8 @@ void platform_stage_commit(THREAD, UNUSED size_t length) {}
 void platform_flush(THREAD) {}
 void platform_flush_range(THREAD, UNUSED uint64_t addr, UNUSED size_t length) {}
 void *platform_loan_room(THREAD) { return NULL; }
-void platform_lend(THREAD, UNUSED enum loan_kind kind, UNUSED uint32_t epoch,
-                   UNUSED int64_t valid_ns) {}
+void platform_lend(THREAD, UNUSED enum loan_kind kind, UNUSED uint32_t progress,
+                   UNUSED uint32_t epoch, UNUSED int64_t valid_ns) {}
 struct loan_outcome platform_end_loan(THREAD) { return (struct loan_outcome){0}; }
 bool platform_lend_writes(THREAD, UNUSED const struct write_targets *targets,
                           UNUSED int64_t valid_ns) { return false; }
