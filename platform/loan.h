@@ -81,6 +81,12 @@ struct gathered_write {
     int64_t offset; /* or -1, for the file's position */
 };
 
+static inline bool gathered_is_sound(const struct gathered_write *write)
+{
+    return write->target < WRITE_TARGETS && write->length <= GATHERED_BYTES_MAX &&
+           write->offset >= -1 && write->offset <= GATHERED_OFFSET_MAX;
+}
+
 static inline size_t gathered_size(size_t length)
 {
     return ALIGN_UP(sizeof(struct gathered_write) + length, GATHERED_UNIT);

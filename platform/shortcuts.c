@@ -110,9 +110,7 @@ const void *platform_gathered(struct platform_thread *thread, uint32_t progress,
         return NULL;
     const struct gathered_write *next = mailbox_gathered(thread->mailbox, *done);
     *write = READ_ONCE(*next);
-    if (write->target >= WRITE_TARGETS || write->length > GATHERED_BYTES_MAX ||
-        write->offset < -1 || write->offset > GATHERED_OFFSET_MAX ||
-        gathered_size(write->length) > progress - *done)
+    if (!gathered_is_sound(write) || gathered_size(write->length) > progress - *done)
         return NULL;
     *done += (uint32_t)gathered_size(write->length);
     return (const char *)next - write->length;

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/fiber.h"
-#include "platform/loan.h"
 #include "tests/fuzz/syscalls/harness.h"
 
 #define THREADS_MAX 12
@@ -20,6 +19,9 @@ struct platform_thread {
     unsigned users; /* fibers that are in one of its calls */
     bool is_running, is_dead;
     char fpu[FPU_BYTES];
+    bool may_gather;
+    uint32_t gathered_count, gathered_bytes;
+    struct gathered_write gathered[GATHERED_COUNT_MAX];
 };
 
 static struct list threads = LIST_INITIALIZER(threads);
@@ -196,7 +198,39 @@ void platform_paths_changed(void)
     paths_epoch++;
 }
 
-/* It takes no hints and has no shortcuts. */
+bool platform_lend_writes(struct platform_thread *thread,
+                          UNUSED const struct write_targets *targets, UNUSED int64_t valid_ns)
+{
+    thread->gathered_count = thread->gathered_bytes = 0;
+    return thread->may_gather = true;
+}
+
+void thread_gather(struct platform_thread *thread, struct gathered_write write)
+{
+    size_t bytes = thread->gathered_bytes + gathered_size(write.length);
+    if (!thread->may_gather || !gathered_is_sound(&write) || bytes > LOAN_BYTES)
+        return;
+    thread->gathered[thread->gathered_count++] = write;
+    thread->gathered_bytes = (uint32_t)bytes;
+}
+
+struct loan_outcome platform_end_loan(struct platform_thread *thread)
+{
+    thread->may_gather = false;
+    return (struct loan_outcome){.progress = thread->gathered_count};
+}
+
+const void *platform_gathered(struct platform_thread *thread, uint32_t progress, uint32_t *done,
+                              struct gathered_write *write)
+{
+    static const char bytes[GATHERED_BYTES_MAX] = "gathered";
+    if (*done == progress)
+        return NULL;
+    *write = thread->gathered[(*done)++];
+    return bytes;
+}
+
+/* It takes no hints and has no other shortcuts. */
 /* clang-format off */
 #define THREAD UNUSED struct platform_thread *thread
 unsigned platform_cpu(UNUSED const struct platform_thread *thread) { return 0; }
@@ -216,9 +250,4 @@ void platform_flush_range(THREAD, UNUSED uint64_t addr, UNUSED size_t length) {}
 void *platform_loan_room(THREAD) { return NULL; }
 void platform_lend(THREAD, UNUSED enum loan_kind kind, UNUSED uint32_t progress,
                    UNUSED uint32_t epoch, UNUSED int64_t valid_ns) {}
-struct loan_outcome platform_end_loan(THREAD) { return (struct loan_outcome){0}; }
-bool platform_lend_writes(THREAD, UNUSED const struct write_targets *targets,
-                          UNUSED int64_t valid_ns) { return false; }
-const void *platform_gathered(THREAD, UNUSED uint32_t progress, UNUSED uint32_t *done,
-                              UNUSED struct gathered_write *write) { return NULL; }
 /* clang-format on */

@@ -5,6 +5,7 @@
  * and puts the library's data back, so every input starts from the same state. */
 #pragma once
 
+#include "platform/loan.h"
 #include "platform/platform.h"
 #include "tests/fuzz/input.h"
 
@@ -46,6 +47,9 @@ void fibers_settle(void);
 /* One of those that wait so, or NULL. */
 struct platform_thread *thread_waiting(unsigned choice);
 void thread_raise(struct platform_thread *thread, const struct platform_event *event);
+/* Does nothing unless the thread has been let gather, and a real platform would pass the write on.
+ */
+void thread_gather(struct platform_thread *thread, struct gathered_write write);
 
 /* fake_space.c */
 struct fake_space;

@@ -212,13 +212,27 @@ static void change_surroundings(struct caller *caller, unsigned variant)
         CALL(chdir, variant % 8 == 4 ? place : source);
 }
 
+/* One write to a descriptor lets the stub gather more. */
+static void gather_writes(struct caller *caller, unsigned variant)
+{
+    if (variant & 1)
+        open_file(caller, (unsigned)input_take(caller->input, 1));
+    CALL(write, variant / 2 % 8, OUTPUT, 1);
+    for (unsigned count = variant / 16; count && caller->thread; count--) {
+        struct gathered_write write = {.target = count % 3 / 2};
+        write.length = (uint32_t)input_take(caller->input, 2) % (GATHERED_BYTES_MAX + 1);
+        write.offset = count % 2 ? -1 : (int64_t)caller_value(caller);
+        thread_gather(caller->thread, write);
+    }
+}
+
 void recipe_run(struct caller *caller)
 {
     static void (*const recipes[])(struct caller *, unsigned) = {
-        connect_sockets,     pass_descriptors, ask_netlink, open_terminal,
-        open_file,           open_known,       make_task,   execute,
-        handle_signals,      watch_things,     make_pipe,   share_objects,
-        change_surroundings, make_task,        open_file};
+        connect_sockets,     pass_descriptors, ask_netlink,  open_terminal,
+        open_file,           open_known,       make_task,    execute,
+        handle_signals,      watch_things,     make_pipe,    share_objects,
+        change_surroundings, make_task,        gather_writes};
     unsigned choice = (unsigned)input_take(caller->input, 1);
     recipes[choice % ARRAY_SIZE(recipes)](caller, (unsigned)input_take(caller->input, 1));
 }
