@@ -31,8 +31,8 @@ static struct sandbox_config config = {.hostname = "fuzz",
                                        .umask = 022,
                                        .mounts = mounts,
                                        .mount_count = ARRAY_SIZE(mounts),
-                                       .memory_bytes = 64 * MIB,
-                                       .disk_bytes = 4 * MIB,
+                                       .memory_bytes = 160 * MIB,
+                                       .disk_bytes = 5 * MIB,
                                        .pids_limit = 32};
 static struct fs_context *tree;
 static struct fiber *init;
