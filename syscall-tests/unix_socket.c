@@ -155,6 +155,21 @@ TEST(close_with_unread_data_resets_the_peer)
     close_all(ends[0]);
 }
 
+TEST(a_read_that_waits_for_more_swallows_the_reset)
+{
+    for (int peek = 0; peek <= MSG_PEEK; peek += MSG_PEEK) {
+        int ends[2];
+        char bytes[8];
+        assert_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+        assert_writes(ends[0], "unread");
+        assert_writes(ends[1], "last");
+        close_all(ends[1]);
+        assert_int_equal(recv(ends[0], bytes, sizeof(bytes), MSG_WAITALL | peek), 4);
+        assert_int_equal(get_option(ends[0], SOL_SOCKET, SO_ERROR), peek ? ECONNRESET : 0);
+        close_all(ends[0]);
+    }
+}
+
 TEST(messages_keep_their_bounds)
 {
     static char huge[1 << 20];
@@ -246,6 +261,7 @@ int main(void)
         cmocka_unit_test(stream_carries_more_than_its_buffer),
         cmocka_unit_test(shutdown_ends_one_direction),
         cmocka_unit_test(close_with_unread_data_resets_the_peer),
+        cmocka_unit_test(a_read_that_waits_for_more_swallows_the_reset),
         cmocka_unit_test(messages_keep_their_bounds),
         cmocka_unit_test(datagrams_name_their_sender_and_respect_connections),
         cmocka_unit_test(datagrams_are_dropped_along_with_the_peer_that_sent_them),

@@ -312,7 +312,9 @@ static void read_from_host(struct reader *reader)
 static int await_bytes(struct reader *reader)
 {
     struct socket *socket = reader->socket;
-    if (socket->error && !socket->has_ended && reader->total == 0)
+    /* A Unix socket loses its error to a read that wanted more than there was. */
+    if (socket->error && !socket->has_ended &&
+        (reader->total == 0 || (socket->family == LINUX_AF_UNIX && !reader->peek)))
         return socket_take_error(socket);
     reader->finished = socket->read_shut || socket->error;
     if (reader->finished)

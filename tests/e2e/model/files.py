@@ -3,6 +3,7 @@
 No path leaves the case's folder: links hold neither `.` nor `..`, and `..` only follows a name.
 """
 
+import errno
 import fcntl
 import mmap
 import os
@@ -239,10 +240,20 @@ class Files(Walk):
     def remove(self):
         self.call(self.pick(os.unlink, os.rmdir), self.path(), dir_fd=self.base())
 
+    def renameat2(self, old_base, old, new_base, new, flags):
+        try:
+            return raw("renameat2", old_base, old, new_base, new, flags)
+        except OSError as error:
+            # Kernels differ in what they find first: a slash after a file, or an ancestor.
+            has_slash = old.endswith(b"/") or new.endswith(b"/")
+            if has_slash and error.errno in (errno.EINVAL, errno.ENOTEMPTY):
+                raise OSError(errno.ENOTDIR, "") from None
+            raise
+
     @operation(8)
     def rename(self):
         old, new, flags = self.path().encode(), self.path().encode(), self.pick(0, 0, 0, 1, 2)
-        self.call(raw, "renameat2", self.base(), old, self.base(), new, flags)
+        self.call(self.renameat2, self.base(), old, self.base(), new, flags)
 
     @operation(3)
     def link(self):
