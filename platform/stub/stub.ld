@@ -6,9 +6,9 @@ PHDRS {
     stack PT_GNU_STACK FLAGS(6);
 }
 SECTIONS {
-    . = SIZEOF_HEADERS;
+    . = 512; /* Room for the headers, after which the text needs no padding. */
     .text : {
-        HIDDEN(stub_image_start = . - SIZEOF_HEADERS);
+        HIDDEN(stub_image_start = . - 512);
         *(.text .text.*)
         HIDDEN(stub_text_end = .);
     } :text
@@ -28,3 +28,4 @@ SECTIONS {
     /DISCARD/ : { *(.eh_frame .note.* .comment .hash) }
 }
 ASSERT(SIZEOF(.rela.dyn) == 0, "the stub cannot have relocations")
+ASSERT(ABSOLUTE(stub_image_start) == 0, "the image must start at a page")
