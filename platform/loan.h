@@ -1,6 +1,6 @@
 /* A loan lets a thread's stub answer the calls that are likely to follow one that the sentry has
  * served: reading, seeking in and closing a file that was just used, looking at the other files of
- * a directory, or writing on to a file.
+ * a directory, writing on to a file, or going through the actions of all signals.
  *
  * 1. A thread has one loan at most, and the sentry ends it at the thread's next event, or sooner.
  * 2. It holds for a time, and only until the epoch of platform_paths_changed passes.
@@ -9,6 +9,7 @@
  *    could not have asked for. */
 #pragma once
 
+#include "abi/signal.h"
 #include "abi/stat.h"
 #include "base/macros.h"
 
@@ -19,6 +20,7 @@ enum loan_kind {
     LOAN_FILE,
     LOAN_DIRECTORY,
     LOAN_WRITES,
+    LOAN_ACTIONS,
 };
 
 /* A regular file that is open for reading through one descriptor. */
@@ -60,6 +62,12 @@ static inline uint32_t loan_hash(const char *text)
         hash = (hash ^ (uint8_t)*text) * 16777619; /* FNV's prime */
     return hash ^ hash >> 16;
 }
+
+/* A new action is gathered, as a write of its bytes at the signal's number. */
+struct lent_actions {
+    uint64_t changed; /* the signals for which that has happened */
+    struct linux_sigaction of[LINUX_NSIG];
+};
 
 /* Descriptors on which no write can fail. The stub keeps each write for the sentry to make later.
  */
@@ -112,7 +120,8 @@ struct loan_outcome platform_end_loan(struct platform_thread *thread);
 /* Lends no room, but the right to gather. False if the thread can take no loan. */
 bool platform_lend_writes(struct platform_thread *thread, const struct write_targets *targets,
                           int64_t valid_ns);
-/* Once that loan has ended: copies out the write that follows `*done` of the outcome's progress,
- * and advances. Returns its bytes, which the guest can still change, or NULL if there is none. */
+/* Once a loan that gathers has ended: copies out the write that follows `*done` of the outcome's
+ * progress, and advances. Returns its bytes, which the guest can still change, or NULL if there is
+ * none. */
 const void *platform_gathered(struct platform_thread *thread, uint32_t progress, uint32_t *done,
                               struct gathered_write *write);

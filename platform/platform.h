@@ -129,7 +129,8 @@ struct platform_shortcuts {
 #define PLATFORM_ANSWERED_CALLS                                                                    \
     SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_readlink,        \
         SYS_futex, SYS_read, SYS_pread64, SYS_lseek, SYS_ioctl, SYS_close, SYS_stat, SYS_lstat,    \
-        SYS_fstat, SYS_newfstatat, SYS_statx, SYS_write, SYS_pwrite64, SYS_openat
+        SYS_fstat, SYS_newfstatat, SYS_statx, SYS_write, SYS_pwrite64, SYS_openat,                 \
+        SYS_rt_sigaction
 void platform_set_shortcuts(struct platform_thread *thread,
                             const struct platform_shortcuts *shortcuts);
 

@@ -1,5 +1,6 @@
 /* Dispositions, masks, waits for signals, and the restart of interrupted calls. */
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <time.h>
 
@@ -203,6 +204,62 @@ TEST_IN_CHILD(a_process_signal_goes_to_the_leader_or_to_a_thread_that_takes_it)
     CHECK(kill(getpid(), SIGUSR1) == 0 && channel_receive(channel) == other);
 }
 
+static void block_all_signals(void)
+{
+    uint64_t all = UINT64_MAX;
+    CHECK(syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof(all)) == 0);
+}
+
+static void set_handler(int number, void (*handler)(int))
+{
+    CHECK(sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL) == 0);
+}
+
+static bool has_handler(int number, void (*handler)(int))
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == handler;
+}
+
+TEST_IN_CHILD(actions_change_while_all_signals_are_blocked)
+{
+    block_all_signals();
+    for (int round = 0; round < 6; round++) {
+        void (*old)(int) = round % 2 ? SIG_IGN : SIG_DFL, (*new)(int) = old ? SIG_DFL : SIG_IGN;
+        for (int number = SIGRTMIN; number <= SIGRTMAX; number++) {
+            CHECK(has_handler(number, old));
+            set_handler(number, new);
+        }
+        CHECK(has_handler(SIGRTMAX, new));
+        CHECK_FAILS(sigaction(SIGKILL, &(struct sigaction){0}, NULL), EINVAL);
+        CHECK_FAILS(syscall(SYS_rt_sigaction, SIGHUP, BAD_POINTER, NULL, 8), EFAULT);
+        CHECK_FAILS(syscall(SYS_rt_sigaction, SIGHUP, NULL, BAD_POINTER, 8), EFAULT);
+    }
+}
+
+/* The two take turns through memory, as a system call would settle what is tested. */
+TEST(only_a_signal_that_came_before_it_was_ignored_is_discarded)
+{
+    _Atomic int *turn = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t pid = fork_clean();
+    if (pid == 0) {
+        block_all_signals();
+        for (int i = 0; i < 100; i++)
+            CHECK(has_handler(SIGUSR1, SIG_DFL));
+        set_handler(SIGUSR1, SIG_IGN);
+        for (*turn = 1; *turn != 2;)
+            continue;
+        set_handler(SIGUSR2, SIG_IGN);
+        _exit(!is_pending(SIGUSR1) || is_pending(SIGUSR2));
+    }
+    while (*turn != 1)
+        assert_int_equal(waitpid(pid, NULL, WNOHANG), 0);
+    assert_ok(kill(pid, SIGUSR1));
+    assert_ok(kill(pid, SIGUSR2));
+    *turn = 2;
+    assert_int_equal(wait_status(pid), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +276,8 @@ int main(void)
         cmocka_unit_test(sigwaitinfo_wakes_for_a_blocked_signal),
         cmocka_unit_test(a_loop_without_calls_is_interrupted),
         cmocka_unit_test(a_process_signal_goes_to_the_leader_or_to_a_thread_that_takes_it),
+        cmocka_unit_test(actions_change_while_all_signals_are_blocked),
+        cmocka_unit_test(only_a_signal_that_came_before_it_was_ignored_is_discarded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

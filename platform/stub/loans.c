@@ -123,12 +123,43 @@ static int64_t answer_from_directory(const struct lent_directory *dir, struct at
     return UNANSWERED;
 }
 
+/* Keeps the bytes at `src`, and `model` to describe them. */
+static bool keep(struct mailbox *mailbox, struct attempt *attempt, struct gathered_write model,
+                 uint64_t src)
+{
+    size_t before = (uint32_t)attempt->state, after = before + gathered_size(model.length);
+    struct gathered_write *write = mailbox_gathered(mailbox, before);
+    if (after > LOAN_BYTES ||
+        stub_copy((char *)write - model.length, (const void *)src, model.length) < 0)
+        return false;
+    *write = model;
+    mailbox->loan.gathered = (uint32_t)after;
+    attempt->state += after - before;
+    return true;
+}
+
+static int64_t answer_from_actions(struct mailbox *mailbox, struct lent_actions *actions,
+                                   struct attempt *attempt)
+{
+    const struct linux_regs *regs = attempt->regs;
+    int signal = (int)regs->rdi;
+    if (regs->orig_rax != SYS_rt_sigaction || signal < 1 || signal > LINUX_NSIG ||
+        signal == LINUX_SIGKILL || signal == LINUX_SIGSTOP || regs->r10 != sizeof(uint64_t) ||
+        !regs->rsi == !regs->rdx || actions->changed & LINUX_SIGBIT(signal))
+        return UNANSWERED;
+    if (regs->rdx)
+        return store(regs->rdx, &actions->of[signal - 1], sizeof(actions->of[0]));
+    actions->changed |= LINUX_SIGBIT(signal);
+    struct gathered_write write = {.length = sizeof(actions->of[0]), .offset = signal};
+    return keep(mailbox, attempt, write, regs->rsi) ? 0 : UNANSWERED;
+}
+
 static int64_t gather(struct mailbox *mailbox, struct attempt *attempt)
 {
     const struct linux_regs *regs = attempt->regs;
     const struct write_targets *targets = &mailbox->loan.targets;
     bool at_offset = regs->orig_rax == SYS_pwrite64;
-    uint32_t target = 0, before = (uint32_t)attempt->state;
+    uint32_t target = 0;
     while (target < WRITE_TARGETS && targets->fds[target] != (int)regs->rdi)
         target++;
     if ((regs->orig_rax != SYS_write && !at_offset) || target == WRITE_TARGETS ||
@@ -137,18 +168,10 @@ static int64_t gather(struct mailbox *mailbox, struct attempt *attempt)
         return UNANSWERED;
     if (targets->discards[target])
         return (int64_t)regs->rdx;
-
-    size_t after = before + gathered_size(regs->rdx);
-    struct gathered_write *write = mailbox_gathered(mailbox, before);
-    if (after > LOAN_BYTES ||
-        stub_copy((char *)write - regs->rdx, (const void *)regs->rsi, regs->rdx) < 0)
-        return UNANSWERED;
-    *write = (struct gathered_write){.target = target,
-                                     .length = (uint32_t)regs->rdx,
-                                     .offset = at_offset ? (int64_t)regs->r10 : -1};
-    mailbox->loan.gathered = (uint32_t)after;
-    attempt->state += after - before;
-    return write->length;
+    struct gathered_write write = {.target = target,
+                                   .length = (uint32_t)regs->rdx,
+                                   .offset = at_offset ? (int64_t)regs->r10 : -1};
+    return keep(mailbox, attempt, write, regs->rsi) ? (int64_t)write.length : UNANSWERED;
 }
 
 bool stub_answer_from_loan(struct mailbox *mailbox)
@@ -158,11 +181,13 @@ bool stub_answer_from_loan(struct mailbox *mailbox)
     uint64_t state = atomic_load(&loan->state);
     if (!(state & LOAN_STANDS) || !stub_term_holds(&loan->term))
         return false;
-    const void *lent = mailbox->data + loan->offset;
+    void *lent = mailbox->data + loan->offset;
     struct attempt attempt = {.regs = regs, .state = state};
     int64_t result = UNANSWERED;
     if (loan->kind == LOAN_WRITES)
         result = gather(mailbox, &attempt);
+    else if (loan->kind == LOAN_ACTIONS)
+        result = answer_from_actions(mailbox, lent, &attempt);
     else if (loan->kind == LOAN_DIRECTORY)
         result = answer_from_directory(lent, &attempt);
     else if ((int)regs->rdi == ((const struct lent_file *)lent)->fd)

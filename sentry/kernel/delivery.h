@@ -119,3 +119,11 @@ void group_stop_join(struct task *task);
 void group_stop_wait(struct task *task);
 /* What sending SIGCONT does, whatever the disposition. */
 void group_stop_end(struct process *process);
+
+/* signal_loan.c */
+/* Call at the end of rt_sigaction. */
+void signal_lend_actions(struct task *task);
+/* Makes the changes that its stub has gathered. */
+void signal_take_back_actions(struct task *task, uint32_t progress);
+/* Brings the actions up to date, for someone outside the process. */
+void signal_recall_actions(struct process *process);

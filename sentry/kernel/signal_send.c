@@ -110,6 +110,7 @@ static struct signal_queue *queue_of(struct process *process, struct task *task)
 static int send_to(struct process *process, struct task *task, const struct linux_siginfo *info)
 {
     struct task *target = task ? task : process->leader;
+    signal_recall_actions(process);
     if (!prepare(target, info))
         return 0;
     int err = signal_queue_add(queue_of(process, task), target, info);

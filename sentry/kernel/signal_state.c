@@ -135,6 +135,7 @@ void signal_clear_alt_stack(struct task *task)
 
 void signal_summarize(const struct task *task, struct signal_summary *summary)
 {
+    signal_recall_actions(task->process);
     *summary = (struct signal_summary){.pending = task->signals.queue.pending,
                                        .shared_pending = task->process->signals.queue.pending,
                                        .blocked = task->signals.blocked & ~task->signals.awaited,

@@ -18,7 +18,9 @@ SYSCALL(rt_sigaction)
     struct linux_sigaction old = *signal_action(task->process, signal);
     if (wanted.raw)
         signal_set_action(task->process, signal, &action);
-    return previous.raw ? guest_write(task, previous, &old, sizeof(old)) : 0;
+    err = previous.raw ? guest_write(task, previous, &old, sizeof(old)) : 0;
+    signal_lend_actions(task);
+    return err;
 }
 
 SYSCALL(rt_sigprocmask)

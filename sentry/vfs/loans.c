@@ -6,7 +6,7 @@
 
 #include "abi/syscall_table.h"
 #include "base/hash.h"
-#include "sentry/kernel/task.h"
+#include "sentry/kernel/delivery.h"
 #include "sentry/vfs/dentry.h"
 #include "sentry/vfs/fdtable.h"
 #include "sentry/vfs/status.h"
@@ -24,12 +24,12 @@ static bool is_lendable(const struct inode *inode)
            !inode->locks;
 }
 
-static void lend(struct task *task, enum loan_kind kind, uint32_t progress, uint32_t epoch,
-                 int64_t valid_until_ns)
+void loan_lend(struct task *task, enum loan_kind kind, uint32_t progress, uint32_t epoch,
+               int64_t valid_ns)
 {
     task->loan.kind = kind;
     task->loan.is_over = false;
-    platform_lend(task->thread, kind, progress, epoch, valid_until_ns - cache_now_ns());
+    platform_lend(task->thread, kind, progress, epoch, valid_ns);
 }
 
 static void lend_file(struct task *task, struct file *file, int fd, bool with_bytes)
@@ -64,7 +64,7 @@ static void lend_file(struct task *task, struct file *file, int fd, bool with_by
     task->loan.fd = fd;
     task->loan.has_bytes = with_bytes;
     fdtable_set_borrower(task->fds, task);
-    lend(task, LOAN_FILE, (uint32_t)file->position, epoch, valid_until_ns);
+    loan_lend(task, LOAN_FILE, (uint32_t)file->position, epoch, valid_until_ns - cache_now_ns());
 }
 
 void loan_offer_file(struct task *task, struct file *file, int fd)
@@ -155,7 +155,8 @@ static void lend_directory(struct task *task, const struct status_call *call, co
     memcpy(lent->slots, packer.slots, sizeof(packer.slots));
     if (base)
         fdtable_set_borrower(task->fds, task);
-    lend(task, LOAN_DIRECTORY, 0, epoch, MIN(valid_until_ns, packer.sink.valid_until_ns));
+    loan_lend(task, LOAN_DIRECTORY, 0, epoch,
+              MIN(valid_until_ns, packer.sink.valid_until_ns) - cache_now_ns());
 }
 
 bool loan_is_scanning(const struct task *task)
@@ -192,6 +193,10 @@ void loan_recall(struct task *task)
     loan->is_over = true;
     struct loan_outcome outcome = platform_end_loan(task->thread);
     fdtable_clear_borrower(task->fds, task);
+    if (loan->kind == LOAN_ACTIONS) {
+        signal_take_back_actions(task, outcome.progress);
+        return;
+    }
     if (loan->kind == LOAN_DIRECTORY) {
         loan->scan_hits = MIN(outcome.progress, LENT_ENTRIES_MAX);
         return;

@@ -24,6 +24,9 @@ struct task_loan {
     } writes[WRITE_TARGETS];  /* the latest first */
 };
 
+/* As platform_lend, and notes it in the task. */
+void loan_lend(struct task *task, enum loan_kind kind, uint32_t progress, uint32_t epoch,
+               int64_t valid_ns);
 /* Call when `file` has just been opened as `fd`. Blocks. */
 void loan_offer_file(struct task *task, struct file *file, int fd);
 /* Call after a read or a seek. A program that has sought in a file tends to do so between reads. */
