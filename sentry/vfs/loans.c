@@ -60,7 +60,7 @@ static void lend_file(struct task *task, struct file *file, int fd, bool with_by
                                .is_whole = with_bytes && whole && length == size,
                                .stat = stat_of(inode->fs, &inode->attr),
                                .statx = statx_of(&file->path, &inode->attr, false)};
-    task->loan.file = TAKE(installed);
+    task->loan.file = file_get(file);
     task->loan.fd = fd;
     task->loan.has_bytes = with_bytes;
     fdtable_set_borrower(task->fds, task);

@@ -13,7 +13,8 @@ class Terminal(SandboxTest):
     def setUp(self):
         super().setUp()
         self.env.update(TERM="xterm", SHELL="/bin/sh")
-        shell = "PS1='host> ' exec bash --norc"
+        # A history would be saved after tmux has gone, while the home is being removed.
+        shell = "HISTFILE= PS1='host> ' exec bash --norc"
         self.tmux("new-session", "-d", "-x", "80", "-y", "24", shell)
         self.addCleanup(self.tmux, "kill-server")
         self.type(f'run() {{ {shlex.join(self.command())} "$@"; }}; modes=$(stty -g); clear')
