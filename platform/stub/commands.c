@@ -1,8 +1,11 @@
 /* What the stub does for the sentry: copies, changes to its own address space, and clones. */
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 
+#include "abi/fs.h"
+#include "abi/locks.h"
 #include "abi/syscall_table.h"
 #include "platform/stub/stub.h"
 
@@ -59,6 +62,24 @@ static void prefetch_argument(struct prefetch *done, const struct syscall_arg_ty
     }
 }
 
+static bool is_lock_command(uint32_t command)
+{
+    return (command >= LINUX_F_GETLK && command <= LINUX_F_SETLKW) ||
+           (command >= LINUX_F_OFD_GETLK && command <= LINUX_F_OFD_SETLKW);
+}
+
+/* Input whose shape the table cannot give. */
+static void prefetch_varying(struct prefetch *done, uint64_t number, const uint64_t *args)
+{
+    if (number == LINUX_SYS_fcntl && is_lock_command((uint32_t)args[1]))
+        prefetch_range(done, args[2], sizeof(struct linux_flock), false);
+    if ((number == LINUX_SYS_select || number == LINUX_SYS_pselect6) &&
+        (uint32_t)args[0] <= FD_SETSIZE) {
+        for (int set = 1; set <= 3; set++)
+            prefetch_range(done, args[set], ALIGN_UP((uint32_t)args[0], NFDBITS) / 8, false);
+    }
+}
+
 static bool reads_usage(uint64_t number)
 {
     return number == LINUX_SYS_exit_group || number == LINUX_SYS_exit ||
@@ -76,6 +97,7 @@ void stub_prefetch(struct mailbox *mailbox)
         if (syscall_arg_types[number][i].kind >= SYSCALL_ARG_STR)
             prefetch_argument(&done, &syscall_arg_types[number][i], args, args[i]);
     }
+    prefetch_varying(&done, number, args);
     mailbox->prefetch_count = (uint8_t)done.count;
     mailbox->has_usage =
         reads_usage(number) && host_call(SYS_getrusage, RUSAGE_SELF, mailbox->usage) == 0;
