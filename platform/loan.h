@@ -1,6 +1,7 @@
 /* A loan lets a thread's stub answer the calls that are likely to follow one that the sentry has
- * served: reading, seeking in and closing a file that was just used, looking at the other files of
- * a directory, writing on to a file, or going through the actions of all signals.
+ * served: reading, seeking in and closing a file that was just used, reading on from a pipe,
+ * looking at the other files of a directory, writing on to a file, or going through the actions of
+ * all signals.
  *
  * 1. A thread has one loan at most, and the sentry ends it at the thread's next event, or sooner.
  * 2. It holds for a time, and only until the epoch of platform_paths_changed passes.
@@ -21,6 +22,7 @@ enum loan_kind {
     LOAN_DIRECTORY,
     LOAN_WRITES,
     LOAN_ACTIONS,
+    LOAN_STREAM,
 };
 
 /* A regular file that is open for reading through one descriptor. */
@@ -30,6 +32,13 @@ struct lent_file {
     bool is_whole;
     struct linux_stat stat;
     struct linux_statx statx;
+    _Alignas(64) char bytes[];
+};
+
+/* The first bytes that wait in a pipe. Only a read that they fill is answered. */
+struct lent_stream {
+    int32_t fd;
+    uint32_t length; /* of `bytes` */
     _Alignas(64) char bytes[];
 };
 
@@ -101,20 +110,22 @@ static inline size_t gathered_size(size_t length)
 }
 
 struct loan_outcome {
-    /* A file's position; the number of answers from a directory; the size of what was gathered. */
+    /* A file's position; the bytes read from a stream; the number of answers from a directory; the
+     * size of what was gathered. */
     uint32_t progress;
     bool closed;
 };
 
 struct platform_thread;
 
-/* LOAN_BYTES to fill, or NULL if the thread, which is in a call, can take no loan. The room is good
- * until something more is staged for the thread, which also voids the loan. */
-void *platform_loan_room(struct platform_thread *thread);
+/* `bytes` to fill, or NULL if the thread, which is in a call, can take no such loan. The room is
+ * good until something more is staged for the thread, which also voids the loan. */
+void *platform_loan_room(struct platform_thread *thread, size_t bytes);
 /* The outcome starts from `progress`. `epoch` was read before the facts were. */
 void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t progress,
                    uint32_t epoch, int64_t valid_ns);
-/* The thread may be running. Never blocks. */
+/* For both, the thread may be running. Neither blocks. */
+uint32_t platform_loan_progress(const struct platform_thread *thread);
 struct loan_outcome platform_end_loan(struct platform_thread *thread);
 
 /* Lends no room, but the right to gather. False if the thread can take no loan. */

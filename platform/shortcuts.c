@@ -66,11 +66,11 @@ void platform_offer_path(struct platform_thread *thread, enum path_fact fact, ui
     thread->mailbox->offer.term = term_of(epoch, valid_ns);
 }
 
-void *platform_loan_room(struct platform_thread *thread)
+void *platform_loan_room(struct platform_thread *thread, size_t bytes)
 {
     thread->loan_offset = ALIGN_UP(thread->stage_end, CACHE_LINE_BYTES);
     if (!platform.backend->carries_arguments || !thread->shortcuts.may_answer ||
-        thread->loan_offset + LOAN_BYTES > MAILBOX_DATA_BYTES)
+        thread->loan_offset + bytes > MAILBOX_DATA_BYTES)
         return NULL;
     return thread->mailbox->data + thread->loan_offset;
 }
@@ -84,6 +84,11 @@ void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t
     loan->offset = thread->loan_offset;
     atomic_store_explicit(&loan->state, LOAN_STANDS | progress, memory_order_release);
     thread->has_loan = true;
+}
+
+uint32_t platform_loan_progress(const struct platform_thread *thread)
+{
+    return (uint32_t)atomic_load(&thread->mailbox->loan.state);
 }
 
 struct loan_outcome platform_end_loan(struct platform_thread *thread)

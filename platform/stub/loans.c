@@ -80,6 +80,17 @@ static int64_t answer_from_file(const struct lent_file *file, struct attempt *at
     }
 }
 
+static int64_t answer_from_stream(const struct lent_stream *stream, struct attempt *attempt)
+{
+    const struct linux_regs *regs = attempt->regs;
+    uint32_t done = (uint32_t)attempt->state;
+    if (regs->orig_rax != SYS_read || (int)regs->rdi != stream->fd ||
+        regs->rdx > stream->length - done || regs->rsi > LOWER_HALF_END - regs->rdx)
+        return UNANSWERED;
+    attempt->state += regs->rdx;
+    return store(regs->rsi, stream->bytes + done, regs->rdx) < 0 ? UNANSWERED : (int64_t)regs->rdx;
+}
+
 static bool is_call(const struct status_call *call, const struct linux_regs *regs, uint64_t *path,
                     uint64_t *buffer)
 {
@@ -190,6 +201,8 @@ bool stub_answer_from_loan(struct mailbox *mailbox)
         result = answer_from_actions(mailbox, lent, &attempt);
     else if (loan->kind == LOAN_DIRECTORY)
         result = answer_from_directory(lent, &attempt);
+    else if (loan->kind == LOAN_STREAM)
+        result = answer_from_stream(lent, &attempt);
     else if ((int)regs->rdi == ((const struct lent_file *)lent)->fd)
         result = answer_from_file(lent, &attempt);
     if (result == UNANSWERED ||

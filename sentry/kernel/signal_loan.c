@@ -14,7 +14,7 @@ void signal_lend_actions(struct task *task)
         task != process->leader || process->task_count > 1 || process->signals.actions->refs > 1 ||
         !list_empty(&process->children))
         return;
-    struct lent_actions *lent = platform_loan_room(task->thread);
+    struct lent_actions *lent = platform_loan_room(task->thread, LOAN_BYTES);
     if (!lent)
         return;
     lent->changed = 0;

@@ -31,7 +31,10 @@ static int64_t move_range(struct task *task, const struct syscall_args *args,
     struct guest_io io = guest_io_range(task, arg_addr(args, 1), arg_u64(args, 2));
     if (direction == READING) {
         int64_t count = vfs_read_with(task, file, &io, offset, 0);
-        loan_offer_position(task, file, arg_i32(args, 0), false);
+        if (!file->ops->lend)
+            loan_offer_position(task, file, arg_i32(args, 0), false);
+        else if (count > 0)
+            loan_offer_stream(task, file, arg_i32(args, 0), (size_t)count);
         return count;
     }
     gathering_note_write(task, file, arg_i32(args, 0), arg_u64(args, 2));

@@ -29,6 +29,11 @@ struct fdtable {
 static int64_t files_max = INT64_MAX;
 SYSCTL(file_max, .path = "fs/file-max", .values = &files_max, .count = 1);
 
+bool fdtable_is_shared(const struct fdtable *table)
+{
+    return table->refs > 1;
+}
+
 struct task *fdtable_borrower(const struct fdtable *table)
 {
     return table->borrower;

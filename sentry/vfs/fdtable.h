@@ -12,6 +12,7 @@ MUST_CHECK struct fdtable *fdtable_new(void);
 MUST_CHECK struct fdtable *fdtable_copy(const struct fdtable *table);
 /* Another reference, as CLONE_FILES takes. */
 struct fdtable *fdtable_share(struct fdtable *table);
+bool fdtable_is_shared(const struct fdtable *table);
 /* The last reference closes every descriptor. Blocks. */
 void fdtable_put(struct fdtable *table);
 /* Gives the task a table of its own, if it shares one. */

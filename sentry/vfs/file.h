@@ -44,6 +44,10 @@ struct file_ops {
     int64_t (*write)(struct task *task, struct file *file, struct file_io *io);
     /* Optional; see gathering.c. */
     enum write_outlook (*outlook)(struct file *file);
+    /* Optional, for a stream: copies up to `length` of the bytes that wait to `bytes`, for the
+     * task's stub to read, and returns how many. If any, `take_back` says how many it did read. */
+    size_t (*lend)(struct task *task, struct file *file, void *bytes, size_t length);
+    void (*take_back)(struct file *file, size_t progress);
     /* The poll bits that hold now. NULL: always ready, and refused by epoll. */
     uint32_t (*poll)(struct file *file, struct poll_table *table);
     /* Returns the new position, which the VFS stores. file_seek serves most seekable files. A file

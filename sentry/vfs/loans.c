@@ -17,6 +17,10 @@
 #define WHOLE_BYTES_MAX (LOAN_BYTES - sizeof(struct lent_file) - 1)
 /* So many stat calls in a row in one directory, or answers from the last, suggest a scan. */
 #define SCAN_CALLS 3
+/* Of a stream, so many times as much is lent as a run of reads has taken, within these bounds. */
+#define STREAM_FACTOR 4
+#define STREAM_BYTES_MIN 512
+#define STREAM_BYTES_MAX (64 * KIB)
 
 static bool is_lendable(const struct inode *inode)
 {
@@ -40,7 +44,7 @@ static void lend_file(struct task *task, struct file *file, int fd, bool with_by
     if (file->flags & unusual || !inode_is_regular(inode) || !is_lendable(inode))
         return;
     const struct dentry *parent = file->path.dentry->parent;
-    struct lent_file *lent = platform_loan_room(task->thread);
+    struct lent_file *lent = platform_loan_room(task->thread, LOAN_BYTES);
     if (!lent || (parent && parent->inode->watches))
         return;
     int64_t size = inode->attr.size, valid_until_ns = inode->attr_valid_until_ns;
@@ -77,6 +81,29 @@ void loan_offer_position(struct task *task, struct file *file, int fd, bool has_
     file->is_sought |= has_sought;
     if (file->is_sought && !gathering_is_likely(task))
         lend_file(task, file, fd, false);
+}
+
+void loan_offer_stream(struct task *task, struct file *file, int fd, size_t count)
+{
+    struct task_loan *loan = &task->loan;
+    bool follows = loan->reads.event + 1 == loan->events && loan->reads.fd == fd;
+    loan->reads.bytes = (follows ? loan->reads.bytes : 0) + count;
+    loan->reads.event = loan->events;
+    loan->reads.fd = fd;
+    /* A stub stores its answer before it knows that the loan stands, so nobody else may be able to
+     * take those bytes. */
+    const unsigned our_references = 2;
+    if (!follows || count > STREAM_BYTES_MAX / 2 || file->refs != our_references ||
+        fdtable_is_shared(task->fds) || file->inode->watches || gathering_is_likely(task))
+        return;
+    size_t length = MIN(STREAM_BYTES_MIN + STREAM_FACTOR * loan->reads.bytes, STREAM_BYTES_MAX);
+    struct lent_stream *lent = platform_loan_room(task->thread, sizeof(*lent) + length);
+    if (!lent || !(length = file->ops->lend(task, file, lent->bytes, length)))
+        return;
+    *lent = (struct lent_stream){.fd = fd, .length = (uint32_t)length};
+    loan->file = file_get(file);
+    fdtable_set_borrower(task->fds, task);
+    loan_lend(task, LOAN_STREAM, 0, platform_paths_epoch(), NS_PER_SEC);
 }
 
 struct packer {
@@ -134,7 +161,7 @@ static void lend_directory(struct task *task, const struct status_call *call, co
     struct inode *inode = path_inode(&dir);
     struct packer packer = {.sink = {.emit = pack_entry, .hits = task->loan.scan_hits},
                             .dir = &dir,
-                            .lent = platform_loan_room(task->thread),
+                            .lent = platform_loan_room(task->thread, LOAN_BYTES),
                             .extended = call->number == LINUX_SYS_statx,
                             .used = offsetof(struct lent_directory, entries)};
     task->loan.scan_hits = 0;
@@ -199,6 +226,11 @@ void loan_recall(struct task *task)
     }
     if (loan->kind == LOAN_DIRECTORY) {
         loan->scan_hits = MIN(outcome.progress, LENT_ENTRIES_MAX);
+        return;
+    }
+    if (loan->kind == LOAN_STREAM) {
+        loan->reads.bytes += outcome.progress;
+        loan->file->ops->take_back(loan->file, outcome.progress);
         return;
     }
     loan->file->position = outcome.progress;

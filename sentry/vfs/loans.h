@@ -18,6 +18,10 @@ struct task_loan {
     uint64_t scan_event;
     unsigned scan_streak;
     unsigned scan_hits; /* the answers that the last directory gave */
+    struct {
+        int fd;
+        uint64_t event, bytes;
+    } reads; /* the latest run of reads from one stream, with no other event between */
     struct recent_write {
         int fd;
         uint64_t until_event; /* it may be lent before the task has had so many */
@@ -31,6 +35,8 @@ void loan_lend(struct task *task, enum loan_kind kind, uint32_t progress, uint32
 void loan_offer_file(struct task *task, struct file *file, int fd);
 /* Call after a read or a seek. A program that has sought in a file tends to do so between reads. */
 void loan_offer_position(struct task *task, struct file *file, int fd, bool has_sought);
+/* Call when `count` bytes have just been read from a file that has file_ops.lend. */
+void loan_offer_stream(struct task *task, struct file *file, int fd, size_t count);
 /* Call when `call` has just found a regular file at `path`, and stored its result. Blocks. */
 void loan_offer_directory(struct task *task, const struct status_call *call, const char *path);
 /* Whether the last directory that was lent to the task was of use. */

@@ -44,6 +44,11 @@ class Loans(BoundsTest):
         self.write("512", "")
         self.assertIn(self.most_held(0, "directory", 513), (0, 512))
 
+    @row("a [loan]", "64 KiB")
+    def test_pipe(self):
+        for size, held in ((60 * KIB, 60 * KIB), (64 * KIB + 1, 64 * KIB)):
+            self.assertEqual(self.most_held(held, "pipe", size), held)
+
     @row("a [loan]")
     def test_the_sentry_answers_for_the_rest(self):
         for number in range(600):

@@ -1,8 +1,9 @@
-/* usage: borrower LEAST writes BYTES | late-writes BYTES | file PATH | directory ENTRIES
+/* usage: borrower LEAST writes BYTES | late-writes BYTES | file PATH | directory ENTRIES |
+ *                       pipe BYTES
  *
  * A guest that asks for loans of one kind, and prints the most that one held: writes, bytes of the
- * file, or entries of the working directory, whose names are numbers. A busy host ends loans early,
- * so it goes on until it has seen LEAST. */
+ * file or of the pipe, or entries of the working directory, whose names are numbers. A busy host
+ * ends loans early, so it goes on until it has seen LEAST. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,12 +68,28 @@ static size_t try_directory(const char *argument)
     return count;
 }
 
+static size_t try_pipe(const char *argument)
+{
+    int ends[2];
+    const ssize_t piece = 16 * KIB, length = (ssize_t)strtoul(argument, NULL, 10);
+    if (pipe(ends) < 0 || fcntl(ends[1], F_SETPIPE_SZ, MIB) < 0 ||
+        write(ends[1], bytes, 2 * piece) != 2 * piece || write(ends[1], bytes, length) != length ||
+        read(ends[0], bytes, piece) != piece || read(ends[0], bytes, piece) != piece)
+        exit(1);
+    const struct lent_stream *stream = lent(LOAN_STREAM);
+    size_t held = stream ? stream->length : 0;
+    if (close(ends[0]) < 0 || close(ends[1]) < 0)
+        exit(1);
+    return held;
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 4)
         return 1;
     size_t (*attempt)(const char *) = strcmp(argv[2], "file") == 0        ? try_file
                                       : strcmp(argv[2], "directory") == 0 ? try_directory
+                                      : strcmp(argv[2], "pipe") == 0      ? try_pipe
                                                                           : try_write;
     pause_ns = strcmp(argv[2], "late-writes") == 0 ? NS_PER_MS : 0;
     mailbox = own_mailbox();

@@ -31,6 +31,7 @@ int pipe_wait_for_data(struct task *task, struct pipe *pipe, bool nonblock)
 int pipe_wait_for_room(struct task *task, struct pipe *pipe, size_t length, bool nonblock)
 {
     while (pipe->readers) {
+        pipe_catch_up(pipe);
         if (pipe_room(pipe) >= length)
             return 0;
         int err = nonblock ? -EAGAIN : waitq_wait(&pipe->write_queue, task, LINUX_POLLOUT);

@@ -15,6 +15,12 @@ struct pipe {
     size_t packet_slack; /* what they leave of their pages */
     bool lent;           /* a splice is writing out the first bytes; other readers wait */
     bool anonymous;
+    bool is_room_watched; /* its writing end has been polled */
+    struct {
+        struct task *task;       /* or NULL */
+        size_t length, consumed; /* of what its stub was lent */
+        struct timer timer;
+    } borrower;
     unsigned readers, writers;
     unsigned reader_opens, writer_opens; /* ever */
     struct waitq read_queue, write_queue;
@@ -35,3 +41,12 @@ MUST_CHECK int64_t pipe_read(struct task *task, struct pipe *pipe, struct guest_
                              bool nonblock);
 MUST_CHECK int64_t pipe_write(struct task *task, struct pipe *pipe, struct guest_io *src,
                               bool nonblock, bool as_packets);
+
+/* borrower.c */
+/* The file operations `lend` and `take_back`. */
+size_t pipe_lend(struct task *task, struct file *file, void *bytes, size_t length);
+void pipe_take_back(struct file *file, size_t progress);
+/* Drops what a stub has read. Call before looking at how full the pipe is. */
+void pipe_catch_up(struct pipe *pipe);
+/* Ends the stub's loan, if there is one. */
+void pipe_recall(struct pipe *pipe);

@@ -61,6 +61,7 @@ static int64_t set_size(const struct task *task, struct pipe *pipe, uint32_t wan
         (above_max_size(task, size) || exceeds(task, pages_soft, size - pipe->size) ||
          exceeds(task, pages_hard, size - pipe->size)))
         return -EPERM;
+    pipe_catch_up(pipe);
     if (size < pipe->size - pipe_room(pipe))
         return -EBUSY;
     resize(pipe, size);
@@ -84,6 +85,8 @@ static uint32_t pipe_file_poll(struct file *file, struct poll_table *table)
     const struct pipe_file *end = container_of(file, struct pipe_file, file);
     struct pipe *pipe = file->inode->fifo;
     uint32_t events = 0;
+    pipe_recall(pipe);
+    pipe->is_room_watched |= file_writable(file);
     if (file_readable(file)) {
         poll_watch(table, &pipe->read_queue);
         if (pipe->ring.length && !pipe->lent)
@@ -106,6 +109,7 @@ static int64_t pipe_file_ioctl(struct task *task, struct file *file, uint32_t re
 {
     if (request != LINUX_FIONREAD)
         return -ENOTTY;
+    pipe_catch_up(file->inode->fifo);
     int32_t length = (int32_t)file->inode->fifo->ring.length;
     return guest_write(task, argument, &length, sizeof(length));
 }
@@ -125,6 +129,7 @@ static void pipe_file_release(struct file *file)
     if (file_writable(file) && --pipe->writers == 0)
         waitq_wake_all(&pipe->read_queue, LINUX_POLL_READABLE | LINUX_POLLHUP);
     if (!pipe->readers && !pipe->writers) {
+        timer_cancel(&pipe->borrower.timer);
         pipe_consume(pipe, pipe->ring.length);
         ring_clear(&pipe->ring);
         resize(pipe, 0);
@@ -136,6 +141,8 @@ static void pipe_file_release(struct file *file)
 static const struct file_ops pipe_file_ops = {
     .read = pipe_file_read,
     .write = pipe_file_write,
+    .lend = pipe_lend,
+    .take_back = pipe_take_back,
     .poll = pipe_file_poll,
     .ioctl = pipe_file_ioctl,
     .fcntl = pipe_file_fcntl,
@@ -174,6 +181,7 @@ static struct file *open_end(const struct task *task, struct inode *inode, uint3
         return NULL;
 
     struct pipe *pipe = inode->fifo;
+    pipe_recall(pipe);
     file_init(&end->file, &pipe_file_ops, inode, flags);
     if (file_readable(&end->file)) {
         pipe->reader_opens++;

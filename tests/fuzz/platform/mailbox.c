@@ -98,7 +98,7 @@ static void flush(struct platform_thread *thread)
 
 static void lend(struct platform_thread *thread)
 {
-    void *room = platform_loan_room(thread);
+    void *room = platform_loan_room(thread, LOAN_BYTES);
     check_in_data(room, LOAN_BYTES);
     if (!thread->has_loan) {
         if (room)

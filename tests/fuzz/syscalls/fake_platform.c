@@ -247,7 +247,8 @@ void *platform_stage(THREAD, UNUSED uint64_t addr, UNUSED size_t length) { retur
 void platform_stage_commit(THREAD, UNUSED size_t length) {}
 void platform_flush(THREAD) {}
 void platform_flush_range(THREAD, UNUSED uint64_t addr, UNUSED size_t length) {}
-void *platform_loan_room(THREAD) { return NULL; }
+void *platform_loan_room(THREAD, UNUSED size_t bytes) { return NULL; }
+uint32_t platform_loan_progress(UNUSED const struct platform_thread *thread) { return 0; }
 void platform_lend(THREAD, UNUSED enum loan_kind kind, UNUSED uint32_t progress,
                    UNUSED uint32_t epoch, UNUSED int64_t valid_ns) {}
 /* clang-format on */
