@@ -35,12 +35,14 @@ enum gofer_op {
      * GOFER_AND_OPEN it also gives a descriptor, if the whole leads to a file that may be read. */
     GOFER_WALK,
     /* Gives a record for each entry from cookie `offset` on, with the name as text, and with
-     * attributes if GOFER_WITH_ATTRS. The reply's `offset` is the next cookie, or -1 at the end. */
+     * attributes if GOFER_WITH_ATTRS, or if it is a directory and GOFER_WITH_DIRECTORY_ATTRS. The
+     * reply's `offset` is the next cookie, or -1 at the end. */
     GOFER_LIST,
     GOFER_OPEN, /* `mode` is O_RDONLY, O_WRONLY or O_RDWR; gives a record and a descriptor */
     /* `data` holds names, each with its NUL. Gives a record with the name as text, and a
      * descriptor, for each of them that is a file and may be read. With GOFER_AND_READ, a small
-     * file may come with its bytes in place of a descriptor. */
+     * file may come with its bytes in place of a descriptor. With GOFER_AND_XATTRS, a record may
+     * have GOFER_ATTR_NO_XATTRS. */
     GOFER_OPEN_MANY,
     /* `data` is the same. Gives a record for each name, with attributes, or without if it does not
      * exist. It leaves out those that cannot be told. */
@@ -103,6 +105,8 @@ enum gofer_request_flag {
     GOFER_SET_OWNER = 1 << 16, /* only in a container; also of a file that is made */
     GOFER_AND_READ = 1 << 9,
     GOFER_DRAFT = 1 << 10,
+    GOFER_WITH_DIRECTORY_ATTRS = 1 << 11,
+    GOFER_AND_XATTRS = 1 << 12,
 };
 
 struct gofer_id {
@@ -138,6 +142,7 @@ enum gofer_attr_flag {
     GOFER_ATTR_PROTECTED = 1 << 1, /* it, and all below it */
     GOFER_ATTR_RULED = 1 << 2,     /* something below it may be protected */
     GOFER_ATTR_SYSTEM = 1 << 3,    /* in a system tree */
+    GOFER_ATTR_NO_XATTRS = 1 << 4, /* GOFER_LIST_XATTR would give nothing */
 };
 
 struct gofer_attr {

@@ -69,7 +69,8 @@ static bool list_entry(struct call *call, const struct dirent64 *entry)
     const char *name = entry->d_name;
     if (!name_is_valid(name))
         return true;
-    if ((call->request->flags & GOFER_WITH_ATTRS) || entry->d_type == DT_UNKNOWN) {
+    uint32_t wanted = GOFER_WITH_ATTRS | (entry->d_type == DT_DIR ? GOFER_WITH_DIRECTORY_ATTRS : 0);
+    if (call->request->flags & wanted || entry->d_type == DT_UNKNOWN) {
         AUTO(node) struct node child = {0};
         int err = node_peek(&call->node, name, &child);
         if (err == 0 || err == -ENOENT)
@@ -134,7 +135,11 @@ static void add_opened(struct call *call, const char *name)
     if (node_peek(&call->node, name, &seen) < 0)
         return;
     AUTO(fd) int fd = node_open_peeked(&call->node, name, &seen, &file);
-    if (fd < 0 || (call->request->flags & GOFER_AND_READ && add_bytes(call, &file, name, fd)))
+    if (fd < 0)
+        return;
+    if (call->request->flags & GOFER_AND_XATTRS && xattrs_are_absent(fd))
+        file.attr.flags |= GOFER_ATTR_NO_XATTRS;
+    if (call->request->flags & GOFER_AND_READ && add_bytes(call, &file, name, fd))
         return;
     if (reply_add_node(call, &file, name))
         reply_add_fd(call, fd_take(&fd));

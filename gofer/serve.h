@@ -60,6 +60,8 @@ int64_t serve_rename(struct call *call);
 int64_t serve_setattr(struct call *call);
 int64_t serve_sync(struct call *call);
 
+/* Whether the file has none that are served. */
+bool xattrs_are_absent(int fd);
 int64_t serve_get_xattr(struct call *call);
 int64_t serve_list_xattr(struct call *call);
 int64_t serve_set_xattr(struct call *call);

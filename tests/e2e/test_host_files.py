@@ -160,6 +160,64 @@ class HostTree:
         time.sleep(STALENESS)
         self.assertEqual(self.resume(guest), "[True, True, False] [True] [True]\n")
 
+    def test_a_scan_by_names_from_elsewhere_follows_the_host(self):
+        for index in range(200):
+            self.write(f"{index // 100}/{index}", str(index))
+        (self.project / "1").chmod(0o311)
+        guest = self.converse("""
+            def wrong():
+                return [i for i in range(200) if open(f"{i // 100}/{i}").read() != str(i)]
+            before = wrong()
+            print("ready")
+            input()
+            print(before, wrong())
+        """)
+        self.write("0/70", "new")
+        self.write("1/170", "new")
+        time.sleep(STALENESS)
+        self.assertEqual(self.resume(guest), "[] [70, 170]\n")
+
+    def test_a_walk_down_a_tree_follows_the_host(self):
+        for index in range(30):
+            self.mkdir(f"top/{index % 3}/{index}").chmod(0o700 + index)
+        guest = self.converse("""
+            import os
+            def modes():
+                places = [place for place, _, _ in os.walk("top") if place.count("/") == 2]
+                return {int(os.path.basename(p)): os.stat(p).st_mode & 0o77 for p in places}
+            assert modes() == {index: index for index in range(30)}
+            print("ready")
+            input()
+            print(modes()[7], len(modes()))
+        """)
+        (self.project / "top/1/7").chmod(0o750)
+        (self.project / "top/2/8").rmdir()
+        time.sleep(STALENESS)
+        self.assertEqual(self.resume(guest), f"{0o50} 29\n")
+
+    def test_a_copier_finds_every_extended_attribute(self):
+        paths = [self.write(f"dir/{index}", "") for index in range(200)]
+        try:
+            for path in paths[::50]:
+                os.setxattr(path, "user.a", b"")
+        except OSError:
+            self.skipTest("the host's filesystem has no extended attributes")
+        guest = self.converse("""
+            import os
+            def marked():
+                names = os.listdir("dir")
+                return sorted(int(n) for n in names if os.listxattr(open(f"dir/{n}").name))
+            before = marked()
+            os.setxattr("dir/1", "user.a", b"")
+            own = marked()
+            print("ready")
+            input()
+            print(before, own[:3], marked()[:4])
+        """)
+        os.setxattr(paths[2], "user.a", b"")
+        time.sleep(STALENESS)
+        self.assertEqual(self.resume(guest), "[0, 50, 100, 150] [0, 1, 50] [0, 1, 2, 50]\n")
+
     def test_a_scan_needs_few_descriptors(self):
         for index in range(600):
             self.write(f"dir{index % 3}/file{index}", f"needle {index}\n")

@@ -13,6 +13,8 @@ static bool is_listed(const char *dir, const char *name)
     bool plainly = peer_reply_names(name);
     assert_served(ASK(LIST, .path = dir, .head.flags = GOFER_WITH_ATTRS));
     assert_int_equal(peer_reply_names(name), plainly);
+    assert_served(ASK(LIST, .path = dir, .head.flags = GOFER_WITH_DIRECTORY_ATTRS));
+    assert_int_equal(peer_reply_names(name), plainly);
     return plainly;
 }
 
@@ -28,7 +30,7 @@ static void assert_unreadable(const char *dir, const char *name)
     ASK(OPEN_MANY, .path = dir, .data = name, .data_length = strlen(name) + 1);
     assert_int_equal(peer.fd_count, 0);
     ASK(OPEN_MANY, .path = dir, .data = name, .data_length = strlen(name) + 1,
-        .head.flags = GOFER_AND_READ);
+        .head.flags = GOFER_AND_READ | GOFER_AND_XATTRS);
     assert_null(peer_record_after(NULL));
 }
 

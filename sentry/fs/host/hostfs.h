@@ -53,6 +53,7 @@ struct host_inode {
     unsigned fruitless_walks;  /* those of them that found nothing */
     struct buffer used_names;  /* looked up in it since they were last renewed, each with its NUL */
     unsigned used_count;
+    int64_t no_xattrs_until_ns;
     int64_t opened_ns;                   /* when it was last opened for reading */
     bool attr_foreseen, reader_foreseen; /* fetched ahead, and not used yet */
 };
@@ -164,12 +165,17 @@ struct host_bytes *host_take_bytes(struct host_inode *inode);
 MUST_CHECK int host_need_reader(struct host_inode *inode);
 /* A current listing, as a new reference. Blocks. */
 MUST_CHECK int host_list(struct host_inode *dir, struct host_listing **out);
+/* Whether the inode is known to have no extended attributes. Call when they are wanted. */
+bool host_lacks_xattrs(const struct host_inode *inode);
 int host_list_attrs(struct inode *base, size_t most, struct attr_sink *sink);
 
 /* listing.c */
 
-/* Replaces `dir->listing`. In a writable tree, `with_attrs` caches every entry at once. Blocks. */
-MUST_CHECK int host_listing_fetch(struct host_inode *dir, bool with_attrs);
+/* Replaces `dir->listing`. `flags` are those of GOFER_LIST. In a writable tree, the entries that
+ * come with attributes are cached at once. Blocks. */
+MUST_CHECK int host_listing_fetch(struct host_inode *dir, uint32_t flags);
+/* The entry of `dir->listing`, however old that is, or NULL. */
+const struct gofer_record *host_listing_find(const struct host_inode *dir, const char *name);
 const struct gofer_record *host_listing_at(const struct host_listing *listing, size_t index);
 /* Caches what a current listing says of `name`. -EAGAIN if there is none, or it does not tell. */
 MUST_CHECK int host_listing_intern(struct host_inode *dir, const char *name);

@@ -269,9 +269,17 @@ static int host_getxattr(UNUSED struct task *task, struct inode *inode, const ch
     return is_served_xattr(name) ? ask_for_data(inode, GOFER_GET_XATTR, name, out) : -ENODATA;
 }
 
-static int host_listxattr(UNUSED struct task *task, struct inode *inode, struct buffer *out)
+static int host_listxattr(UNUSED struct task *task, struct inode *base, struct buffer *out)
 {
-    return ask_for_data(inode, GOFER_LIST_XATTR, NULL, out);
+    struct host_inode *inode = host_inode_of(base);
+    if (host_lacks_xattrs(inode))
+        return 0;
+    int64_t valid_until_ns = cache_now_ns() + HOST_VALID_NS;
+    size_t before = out->length;
+    int err = ask_for_data(base, GOFER_LIST_XATTR, NULL, out);
+    if (err == 0 && out->length == before && !out->failed && !hostfs_of(inode)->writable)
+        inode->no_xattrs_until_ns = valid_until_ns;
+    return err;
 }
 
 static int host_setxattr(UNUSED struct task *task, struct inode *base, const char *name,

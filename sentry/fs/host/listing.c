@@ -60,18 +60,24 @@ static int intern_entry(struct host_inode *dir, const struct gofer_record *entry
     return err;
 }
 
-int host_listing_intern(struct host_inode *dir, const char *name)
+const struct gofer_record *host_listing_find(const struct host_inode *dir, const char *name)
 {
     struct host_listing *listing = dir->listing;
-    if (!listing || !listing->has_all_names || listing->valid_until_ns <= cache_now_ns() ||
-        (!listing->by_name && !index_names(listing)))
+    uint32_t found =
+        listing && (listing->by_name || index_names(listing)) ? *slot_for(listing, name) : 0;
+    return found ? host_listing_at(listing, found - 1) : NULL;
+}
+
+int host_listing_intern(struct host_inode *dir, const char *name)
+{
+    const struct host_listing *listing = dir->listing;
+    if (!listing || !listing->has_all_names || listing->valid_until_ns <= cache_now_ns())
         return -EAGAIN;
-    uint32_t found = *slot_for(listing, name);
-    if (found && !listing->has_attrs)
+    const struct gofer_record *found = host_listing_find(dir, name);
+    if (found ? !found->has_attr : !listing->by_name)
         return -EAGAIN;
     int64_t as_of_ns = listing->valid_until_ns - HOST_VALID_NS;
-    return found ? intern_entry(dir, host_listing_at(listing, found - 1), as_of_ns)
-                 : host_name_set(dir, name, NULL, as_of_ns);
+    return found ? intern_entry(dir, found, as_of_ns) : host_name_set(dir, name, NULL, as_of_ns);
 }
 
 /* Appends the records, with the numbers that the guest sees. Returns whether all have attributes
@@ -97,7 +103,7 @@ static bool take_in_entries(struct host_listing *listing, struct host_inode *dir
     return is_complete;
 }
 
-int host_listing_fetch(struct host_inode *dir, bool with_attrs)
+int host_listing_fetch(struct host_inode *dir, uint32_t flags)
 {
     AUTO(host_listing) struct host_listing *listing = MEM_NEW(struct host_listing);
     if (!listing)
@@ -109,9 +115,8 @@ int host_listing_fetch(struct host_inode *dir, bool with_attrs)
     bool caches = hostfs_of(dir)->writable;
     /* While a slow listing blocks, names can be evicted or changed. */
     bool complete = !host_is_slow(dir);
-    struct gofer_query query = {
-        .request = {.op = GOFER_LIST, .flags = with_attrs ? GOFER_WITH_ATTRS : 0},
-        .lets_others_run = with_attrs && !caches};
+    struct gofer_query query = {.request = {.op = GOFER_LIST, .flags = flags},
+                                .lets_others_run = flags & GOFER_WITH_ATTRS && !caches};
     for (bool first = true; query.request.offset != -1; first = false) {
         GOFER_ANSWER(answer);
         int err = (int)host_ask(dir, NULL, &query, &answer);

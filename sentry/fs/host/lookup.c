@@ -21,6 +21,7 @@
 /* A listing without attributes costs about as much as these walks, and one for so many names. */
 #define WALKS_PER_LISTING 6
 #define NAMES_PER_WALK 64
+#define OPENS_PER_LISTING 3
 #define OPEN_AHEAD_MIN 8
 #define SHARED_BATCH_MIN 24
 #define WALKS_TO_OPEN 4
@@ -28,6 +29,8 @@
 static int64_t attr_credit = CREDIT_AT_START, open_credit;
 /* Whether anyone has wanted a file's attributes since the last listing that a guest read. */
 static bool attrs_were_wanted;
+/* A program that copies files lists the extended attributes of each. */
+static int64_t xattrs_wanted_until_ns;
 
 /* Many programs look at a file and then open it. While that holds, a walk opens it at once. */
 static struct gofer_id last_walked;
@@ -51,24 +54,39 @@ static int64_t likely_entries(const struct host_inode *dir)
                         : dir->inode.attr.size / DIRECTORY_BYTES_PER_ENTRY;
 }
 
-static bool can_afford_attrs(const struct host_inode *dir)
+static bool has_quick_entries(const struct host_inode *dir)
 {
-    return attr_credit > likely_entries(dir) && !host_is_slow(dir) && !dir->holds_slow_mount;
+    return !host_is_slow(dir) && !dir->holds_slow_mount;
 }
 
-static int list_afresh(struct host_inode *dir, bool with_attrs)
+static bool can_afford_attrs(const struct host_inode *dir)
 {
-    int err = host_listing_fetch(dir, with_attrs);
-    if (err == 0 && with_attrs)
+    return attr_credit > likely_entries(dir) && has_quick_entries(dir);
+}
+
+static int list_with_attrs(struct host_inode *dir)
+{
+    int err = host_listing_fetch(dir, GOFER_WITH_ATTRS);
+    if (err == 0)
         earn(&attr_credit, -(int64_t)dir->listing->count);
     return err;
+}
+
+/* Whoever has come down from a listing of the parent is likely to go on down. */
+static int list_for_guest(struct host_inode *dir)
+{
+    if (attrs_were_wanted && can_afford_attrs(dir))
+        return list_with_attrs(dir);
+    const struct host_name *name = host_first_name(dir);
+    bool descends = name && name->dir->listing && has_quick_entries(dir);
+    return host_listing_fetch(dir, descends ? GOFER_WITH_DIRECTORY_ATTRS : 0);
 }
 
 int host_list(struct host_inode *dir, struct host_listing **out)
 {
     host_cache_trim();
     if (!dir->listing || dir->listing->valid_until_ns <= cache_now_ns()) {
-        int err = list_afresh(dir, attrs_were_wanted && can_afford_attrs(dir));
+        int err = list_for_guest(dir);
         if (err < 0)
             return err;
     }
@@ -87,7 +105,7 @@ int host_list_attrs(struct inode *base, size_t most, struct attr_sink *sink)
         return -EAGAIN;
     bool is_known =
         dir->listing && dir->listing->has_attrs && dir->listing->valid_until_ns > cache_now_ns();
-    int err = is_known ? 0 : can_afford_attrs(dir) ? list_afresh(dir, true) : -EAGAIN;
+    int err = is_known ? 0 : can_afford_attrs(dir) ? list_with_attrs(dir) : -EAGAIN;
     if (err < 0 || !dir->listing->has_attrs)
         return -EAGAIN;
     for (size_t i = 0; i < dir->listing->count; i++) {
@@ -142,8 +160,10 @@ static bool ask_for_files(struct host_inode *dir, size_t most, struct gofer_quer
     AUTO(buffer) struct buffer chosen = {0};
     size_t count = choose_files(dir, most, &chosen);
     earn(&open_credit, -(int64_t)count);
+    uint32_t extras =
+        GOFER_AND_READ | (xattrs_wanted_until_ns > cache_now_ns() ? GOFER_AND_XATTRS : 0);
     query->request = (struct gofer_request){.op = GOFER_OPEN_MANY,
-                                            .flags = hostfs_of(dir)->writable ? 0 : GOFER_AND_READ};
+                                            .flags = hostfs_of(dir)->writable ? 0 : extras};
     query->data = chosen.data;
     query->data_length = chosen.length;
     return count && !chosen.failed && host_ask(dir, NULL, query, answer) >= 0;
@@ -157,6 +177,8 @@ static void take_in_files(struct host_inode *dir, struct gofer_answer *answer)
         if (host_intern_child(dir, gofer_record_text(record), gofer_record_attr(record),
                               answer->as_of_ns, &file) < 0)
             return;
+        if (gofer_record_attr(record)->flags & GOFER_ATTR_NO_XATTRS)
+            file->no_xattrs_until_ns = answer->as_of_ns + HOST_VALID_NS;
         if (record->has_bytes)
             keep_bytes(file, record, answer->as_of_ns);
         else
@@ -165,11 +187,27 @@ static void take_in_files(struct host_inode *dir, struct gofer_answer *answer)
     }
 }
 
+/* A scan can take its names from elsewhere, such as git's index. Opens in a row in a system's
+ * directory are seldom one. */
+static void list_if_scanned(struct host_inode *dir)
+{
+    static uint64_t last_ino;
+    static int64_t streak;
+    streak = dir->id.ino == last_ino ? streak + 1 : 1;
+    last_ino = dir->id.ino;
+    if (streak == OPENS_PER_LISTING + likely_entries(dir) / NAMES_PER_WALK && !dir->listing &&
+        !(dir->flags & GOFER_ATTR_SYSTEM))
+        IGNORE(host_listing_fetch(dir, 0));
+}
+
 /* Call when a file in `dir` must be opened and has no reader. If the guest waits for us on a core
  * of its own, the gofer's thread there does half of the work. Does not block. */
 static void open_ahead(struct host_inode *dir)
 {
-    if (!dir->listing || host_is_slow(dir))
+    if (host_is_slow(dir))
+        return;
+    list_if_scanned(dir);
+    if (!dir->listing)
         return;
     earn(&open_credit, CREDIT_PER_MISS);
     if (open_credit < OPEN_AHEAD_MIN)
@@ -207,6 +245,13 @@ struct host_bytes *host_take_bytes(struct host_inode *inode)
     note_use(&inode->reader_foreseen, &open_credit);
     inode->opened_ns = now;
     return TAKE(bytes);
+}
+
+bool host_lacks_xattrs(const struct host_inode *inode)
+{
+    int64_t now = cache_now_ns();
+    xattrs_wanted_until_ns = now + HOST_VALID_NS;
+    return inode->no_xattrs_until_ns > now;
 }
 
 int host_need_reader(struct host_inode *inode)
@@ -349,17 +394,19 @@ static int walk(struct host_inode *dir, struct lookup *lookup)
 }
 
 /* Call when the last component of a path is not cached. */
-static void look_ahead(struct host_inode *dir, bool will_open)
+static void look_ahead(struct host_inode *dir, const struct lookup *lookup)
 {
-    if (will_open) {
-        open_ahead(dir);
+    if (lookup->will_open || open_may_follow(dir)) {
+        const struct gofer_record *entry = host_listing_find(dir, lookup->name);
+        if (!entry || entry->type != LINUX_S_IFDIR)
+            open_ahead(dir);
         return;
     }
     earn(&attr_credit, CREDIT_PER_MISS);
     const struct task *task = task_current();
     bool is_scanning = task && loan_is_scanning(task);
     if ((++dir->misses >= 2 || is_scanning) && can_afford_attrs(dir))
-        IGNORE(list_afresh(dir, true));
+        IGNORE(list_with_attrs(dir));
 }
 
 /* Searches, as for a header or a module, ask for many names that are not there. */
@@ -367,7 +414,7 @@ static void list_if_searched(struct host_inode *dir)
 {
     if (dir->fruitless_walks > WALKS_PER_LISTING + likely_entries(dir) / NAMES_PER_WALK &&
         !hostfs_of(dir)->writable && !host_is_slow(dir))
-        IGNORE(list_afresh(dir, false));
+        IGNORE(host_listing_fetch(dir, 0));
 }
 
 /* A name that has expired and is wanted again is seldom alone: a build reads the same headers over
@@ -403,11 +450,10 @@ static bool was_used(const struct host_inode *dir, const char *name)
 
 static int look_further(struct host_inode *dir, struct lookup *lookup)
 {
-    if (dir->used_count > 1 && was_used(dir, lookup->name) && !host_is_slow(dir) &&
-        !dir->holds_slow_mount)
+    if (dir->used_count > 1 && was_used(dir, lookup->name) && has_quick_entries(dir))
         renew_used_names(dir);
     else if (!*lookup->rest)
-        look_ahead(dir, lookup->will_open || open_may_follow(dir));
+        look_ahead(dir, lookup);
     list_if_searched(dir);
     int result = look_in_cache(dir, lookup);
     return result == -EAGAIN ? walk(dir, lookup) : result;
