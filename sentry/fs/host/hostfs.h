@@ -159,15 +159,18 @@ MUST_CHECK int64_t host_ask(struct host_inode *inode, struct host_inode *other_d
 /* lookup.c */
 
 int host_lookup(struct task *task, struct inode *base, struct lookup *lookup);
-/* Takes the file's bytes if they have been, or can now be, read ahead; else NULL. */
-struct host_bytes *host_take_bytes(struct host_inode *inode);
 /* Gives the inode a reader, if it has none. Blocks. */
 MUST_CHECK int host_need_reader(struct host_inode *inode);
 /* A current listing, as a new reference. Blocks. */
 MUST_CHECK int host_list(struct host_inode *dir, struct host_listing **out);
+int host_list_attrs(struct inode *base, size_t most, struct attr_sink *sink);
+
+/* open_ahead.c */
+
+/* Takes the file's bytes if they have been, or can now be, read ahead; else NULL. */
+struct host_bytes *host_take_bytes(struct host_inode *inode);
 /* Whether the inode is known to have no extended attributes. Call when they are wanted. */
 bool host_lacks_xattrs(const struct host_inode *inode);
-int host_list_attrs(struct inode *base, size_t most, struct attr_sink *sink);
 
 /* listing.c */
 
