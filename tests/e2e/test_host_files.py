@@ -195,6 +195,23 @@ class HostTree:
         time.sleep(STALENESS)
         self.assertEqual(self.resume(guest), f"{0o50} 29\n")
 
+    def test_a_scan_of_a_long_directory_follows_the_host(self):
+        for index in range(2000):
+            self.write(f"dir/{index}", "x" * (index % 7))
+        guest = self.converse("""
+            import os
+            def size(name):
+                return os.path.getsize(f"dir/{name}") if os.path.lexists(f"dir/{name}") else -1
+            names = os.listdir("dir")
+            print("ready")
+            input()
+            print(sorted(name for name in names if size(name) != int(name) % 7))
+        """)
+        self.write("dir/1000", "")
+        os.unlink(self.project / "dir/1500")
+        time.sleep(STALENESS)
+        self.assertEqual(self.resume(guest), "['1000', '1500']\n")
+
     def test_a_copier_finds_every_extended_attribute(self):
         paths = [self.write(f"dir/{index}", "") for index in range(200)]
         try:

@@ -78,6 +78,7 @@ struct host_listing {
     bool has_attrs;      /* in all of its records; they are cached one by one as they are wanted */
     uint32_t *by_name;   /* made at first need: open addressing, with 1 + an entry's index */
     size_t next_to_open; /* where opening ahead goes on */
+    size_t next_to_stat; /* where a scan of attributes would miss next */
 };
 
 /* All of a small file at one moment. */
@@ -177,8 +178,8 @@ bool host_lacks_xattrs(const struct host_inode *inode);
 /* Replaces `dir->listing`. `flags` are those of GOFER_LIST. In a writable tree, the entries that
  * come with attributes are cached at once. Blocks. */
 MUST_CHECK int host_listing_fetch(struct host_inode *dir, uint32_t flags);
-/* The entry of `dir->listing`, however old that is, or NULL. */
-const struct gofer_record *host_listing_find(const struct host_inode *dir, const char *name);
+/* The name's index in `dir->listing`, however old that is, or -1. */
+int64_t host_listing_find(const struct host_inode *dir, const char *name);
 const struct gofer_record *host_listing_at(const struct host_listing *listing, size_t index);
 /* Caches what a current listing says of `name`. -EAGAIN if there is none, or it does not tell. */
 MUST_CHECK int host_listing_intern(struct host_inode *dir, const char *name);

@@ -60,12 +60,12 @@ static int intern_entry(struct host_inode *dir, const struct gofer_record *entry
     return err;
 }
 
-const struct gofer_record *host_listing_find(const struct host_inode *dir, const char *name)
+int64_t host_listing_find(const struct host_inode *dir, const char *name)
 {
     struct host_listing *listing = dir->listing;
     uint32_t found =
         listing && (listing->by_name || index_names(listing)) ? *slot_for(listing, name) : 0;
-    return found ? host_listing_at(listing, found - 1) : NULL;
+    return (int64_t)found - 1;
 }
 
 int host_listing_intern(struct host_inode *dir, const char *name)
@@ -73,7 +73,8 @@ int host_listing_intern(struct host_inode *dir, const char *name)
     const struct host_listing *listing = dir->listing;
     if (!listing || !listing->has_all_names || listing->valid_until_ns <= cache_now_ns())
         return -EAGAIN;
-    const struct gofer_record *found = host_listing_find(dir, name);
+    int64_t index = host_listing_find(dir, name);
+    const struct gofer_record *found = index < 0 ? NULL : host_listing_at(listing, (size_t)index);
     if (found ? !found->has_attr : !listing->by_name)
         return -EAGAIN;
     int64_t as_of_ns = listing->valid_until_ns - HOST_VALID_NS;

@@ -10,6 +10,8 @@
 /* A listing without attributes costs about as much as these walks, and more if it is long. */
 #define WALKS_PER_LISTING 6
 #define WALKS_TO_OPEN 4
+#define STAT_AHEAD_MIN 8
+#define SKIPPED_MAX 8 /* entries that a scan may pass over */
 
 static int64_t attr_credit = CREDIT_AT_START;
 /* Whether anyone has wanted a file's attributes since the last listing that a guest read. */
@@ -221,20 +223,62 @@ static int walk(struct host_inode *dir, struct lookup *lookup)
     return result < 0 ? result : -EIO;
 }
 
+/* Caches what the host says of `names`, each with its NUL. Does not block. */
+static void stat_many(struct host_inode *dir, const struct buffer *names, bool is_guess)
+{
+    GOFER_ANSWER(answer);
+    struct gofer_query query = {
+        .request.op = GOFER_STAT_MANY, .data = names->data, .data_length = names->length};
+    if (names->failed || host_ask(dir, NULL, &query, &answer) < 0)
+        return;
+    for (const struct gofer_record *record = NULL; gofer_answer_next(&answer, &record);) {
+        const char *name = gofer_record_text(record);
+        struct host_inode *child;
+        if (!record->has_attr)
+            IGNORE(host_name_set(dir, name, NULL, answer.as_of_ns));
+        else if (host_intern_child(dir, name, gofer_record_attr(record), answer.as_of_ns, &child) ==
+                 0)
+            child->attr_foreseen |= is_guess;
+    }
+}
+
+/* For a directory that is too long to list with attributes, and is scanned in the listing's order.
+ */
+static void stat_ahead(struct host_inode *dir, size_t missed)
+{
+    struct host_listing *listing = dir->listing;
+    bool follows = missed >= listing->next_to_stat && missed <= listing->next_to_stat + SKIPPED_MAX;
+    listing->next_to_stat = missed + 1;
+    if (!follows || attr_credit < STAT_AHEAD_MIN)
+        return;
+    size_t count = MIN(listing->count - missed, (size_t)MIN(attr_credit, GOFER_OPEN_MANY_MAX));
+    earn(&attr_credit, -(int64_t)count);
+    listing->next_to_stat = missed + count;
+    AUTO(buffer) struct buffer names = {0};
+    for (size_t i = missed; i < missed + count; i++) {
+        const char *text = gofer_record_text(host_listing_at(listing, i));
+        buffer_append(&names, text, strlen(text) + 1);
+    }
+    stat_many(dir, &names, true);
+}
+
 /* Call when the last component of a path is not cached. */
 static void look_ahead(struct host_inode *dir, const struct lookup *lookup)
 {
+    int64_t index = host_listing_find(dir, lookup->name);
     if (lookup->will_open || open_may_follow(dir)) {
-        const struct gofer_record *entry = host_listing_find(dir, lookup->name);
-        if (!entry || entry->type != LINUX_S_IFDIR)
+        if (index < 0 || host_listing_at(dir->listing, (size_t)index)->type != LINUX_S_IFDIR)
             open_ahead(dir);
         return;
     }
     earn(&attr_credit, CREDIT_PER_MISS);
     const struct task *task = task_current();
-    bool is_scanning = task && loan_is_scanning(task);
-    if ((++dir->misses >= 2 || is_scanning) && can_afford_attrs(dir))
+    if (++dir->misses < 2 && !(task && loan_is_scanning(task)))
+        return;
+    if (can_afford_attrs(dir))
         IGNORE(list_with_attrs(dir));
+    else if (index >= 0 && has_quick_entries(dir))
+        stat_ahead(dir, (size_t)index);
 }
 
 /* Searches, as for a header or a module, ask for many names that are not there. */
@@ -252,18 +296,7 @@ static void renew_used_names(struct host_inode *dir)
     AUTO(buffer) struct buffer names = dir->used_names;
     dir->used_names = (struct buffer){0};
     dir->used_count = 0;
-    GOFER_ANSWER(answer);
-    struct gofer_query query = {
-        .request.op = GOFER_STAT_MANY, .data = names.data, .data_length = names.length};
-    if (names.failed || host_ask(dir, NULL, &query, &answer) < 0)
-        return;
-    for (const struct gofer_record *record = NULL; gofer_answer_next(&answer, &record);) {
-        const char *name = gofer_record_text(record);
-        struct host_inode *child;
-        IGNORE(record->has_attr ? host_intern_child(dir, name, gofer_record_attr(record),
-                                                    answer.as_of_ns, &child)
-                                : host_name_set(dir, name, NULL, answer.as_of_ns));
-    }
+    stat_many(dir, &names, false);
 }
 
 static bool was_used(const struct host_inode *dir, const char *name)
