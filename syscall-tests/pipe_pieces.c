@@ -13,7 +13,10 @@
 #define ROUNDS 5
 
 static int ends[2];
-static atomic_int *turn;
+static struct {
+    atomic_int turn;
+    size_t taken, written; /* by the writer's process, once it is done */
+} * shared;
 static size_t written, taken;
 
 static unsigned char byte_at(size_t position)
@@ -23,7 +26,7 @@ static unsigned char byte_at(size_t position)
 
 static void await_turn(int value)
 {
-    while (*turn != value)
+    while (shared->turn != value)
         continue;
 }
 
@@ -55,9 +58,10 @@ static void take_pieces(size_t length)
  * `meanwhile` runs, which returns how many bytes it has read itself. The rest must follow those. */
 static void take_turns(void (*first)(void), size_t (*meanwhile)(void))
 {
-    turn = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    shared = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     for (int round = 0; round < ROUNDS; round++) {
-        written = taken = turn[0] = 0;
+        written = taken = 0;
+        shared->turn = 0;
         CHECK(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, PIPE_BYTES) == PIPE_BYTES);
         CHECK(put(PIPE_BYTES) == PIPE_BYTES);
         pid_t reader = fork_child();
@@ -66,10 +70,10 @@ static void take_turns(void (*first)(void), size_t (*meanwhile)(void))
             close(ends[1]);
             await_turn(1);
             take_pieces(PAGE);
-            *turn = 2;
+            shared->turn = 2;
             await_turn(3);
-            taken += turn[1];
-            take_pieces(turn[2] - taken);
+            taken += shared->taken;
+            take_pieces(shared->written - taken);
             take(ends[0], PIECE, 0);
             _exit(0);
         }
@@ -77,13 +81,13 @@ static void take_turns(void (*first)(void), size_t (*meanwhile)(void))
         close(ends[0]);
         if (first)
             first();
-        atomic_compare_exchange_strong(turn, &(int){0}, 1);
+        atomic_compare_exchange_strong(&shared->turn, &(int){0}, 1);
         await_turn(2);
         taken = PAGE;
-        turn[1] = (int)meanwhile();
-        turn[2] = (int)written;
+        shared->taken = meanwhile();
+        shared->written = written;
         close(ends[1]);
-        *turn = 3;
+        shared->turn = 3;
         CHECK(wait_status(reader) == 0);
     }
 }
@@ -150,7 +154,7 @@ TEST_IN_CHILD(epoll_has_heard_of_the_room)
 
 static void write_and_wait(void)
 {
-    *turn = 1;
+    shared->turn = 1;
     CHECK(put(PAGE) == PAGE);
 }
 

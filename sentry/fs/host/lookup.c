@@ -233,17 +233,16 @@ static void stat_many(struct host_inode *dir, const struct buffer *names, bool i
         return;
     for (const struct gofer_record *record = NULL; gofer_answer_next(&answer, &record);) {
         const char *name = gofer_record_text(record);
+        const struct gofer_attr *attr = gofer_record_attr(record);
         struct host_inode *child;
-        if (!record->has_attr)
+        if (!attr)
             IGNORE(host_name_set(dir, name, NULL, answer.as_of_ns));
-        else if (host_intern_child(dir, name, gofer_record_attr(record), answer.as_of_ns, &child) ==
-                 0)
+        else if (host_intern_child(dir, name, attr, answer.as_of_ns, &child) == 0)
             child->attr_foreseen |= is_guess;
     }
 }
 
-/* For a directory that is too long to list with attributes, and is scanned in the listing's order.
- */
+/* For a directory too long to list with attributes, that is scanned in the listing's order. */
 static void stat_ahead(struct host_inode *dir, size_t missed)
 {
     struct host_listing *listing = dir->listing;
