@@ -105,7 +105,7 @@ struct egress_message {
 };
 
 /* Heads each message on a UDP socket's pair, and the payload follows. Closing the pair closes the
- * socket. A message that finds no room is dropped. */
+ * socket. Egress drops a message that finds no room; the sentry waits. */
 struct egress_datagram {
     struct egress_address peer; /* the destination, or the source as the guest knows it */
     uint16_t error; /* from egress, with no payload: a datagram to `peer` failed with this errno */

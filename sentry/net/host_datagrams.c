@@ -18,6 +18,7 @@ void host_datagrams_close(struct host_datagrams *self)
 {
     watch_cancel(&self->watch);
     host_close(fd_take(&self->watch.fd));
+    waitq_wake_all(&self->senders, LINUX_POLLOUT);
 }
 
 static void pass_on(struct host_datagrams *self, size_t length)
@@ -33,6 +34,7 @@ static void pass_on(struct host_datagrams *self, size_t length)
 static void channel_ready(struct watch *watch, UNUSED uint32_t poll_events)
 {
     struct host_datagrams *self = container_of(watch, struct host_datagrams, watch);
+    waitq_wake_all(&self->senders, LINUX_POLLOUT);
     for (int round = 0; round < DATAGRAMS_PER_ROUND; round++) {
         int64_t length = host_receive(watch->fd, &packet, sizeof(packet), NULL, NULL, false);
         if (length == -EAGAIN)
@@ -53,6 +55,7 @@ void host_datagrams_init(struct host_datagrams *self,
 {
     *self =
         (struct host_datagrams){.arrived = arrived, .watch = {.fd = -1, .ready = channel_ready}};
+    waitq_init(&self->senders);
 }
 
 int host_datagrams_adopt(struct host_datagrams *self, int fd)
@@ -73,16 +76,26 @@ static int open_channel(struct task *task, struct host_datagrams *self)
     return err < 0 || self->watch.fd >= 0 ? err : host_datagrams_adopt(self, fd_take(&fd));
 }
 
+static bool finds_no_room(const struct host_datagrams *self, const struct endpoint *peer,
+                          const struct message *message)
+{
+    packet.header = (struct egress_datagram){.peer = endpoint_to_egress(peer)};
+    memcpy(packet.payload, message->data, message->length);
+    size_t bytes = sizeof(packet.header) + message->length;
+    return host_send(self->watch.fd, &packet, bytes, NULL, 0, false) == -EAGAIN;
+}
+
 int host_datagrams_send(struct task *task, struct host_datagrams *self, const struct endpoint *peer,
                         const struct message *message)
 {
-    int err = self->watch.fd < 0 ? open_channel(task, self) : 0;
-    if (err < 0)
-        return err;
-    packet.header = (struct egress_datagram){.peer = endpoint_to_egress(peer)};
-    memcpy(packet.payload, message->data, message->length);
-    /* One that finds no room is dropped, as on any network. */
-    IGNORE(host_send(self->watch.fd, &packet, sizeof(packet.header) + message->length, NULL, 0,
-                     false));
-    return 0;
+    for (;;) {
+        int err = self->watch.fd < 0 ? open_channel(task, self) : 0;
+        if (err < 0 || !finds_no_room(self, peer, message))
+            return err;
+        if (watch_arm(&self->watch, LINUX_POLLIN | LINUX_POLLOUT) < 0)
+            return -ENOBUFS;
+        err = waitq_wait_killable(&self->senders, task);
+        if (err < 0)
+            return err;
+    }
 }

@@ -10,6 +10,7 @@ struct host_datagrams {
     void (*arrived)(struct host_datagrams *self, const struct endpoint *peer,
                     struct message *message, int error);
     struct watch watch;
+    struct waitq senders; /* that wait for room */
 };
 
 void host_datagrams_init(struct host_datagrams *self,
@@ -17,7 +18,8 @@ void host_datagrams_init(struct host_datagrams *self,
                                          struct message *, int));
 /* Takes `fd` as its channel, even if it fails. */
 MUST_CHECK int host_datagrams_adopt(struct host_datagrams *self, int fd);
-/* Blocks while the channel opens, so that the datagram has left the sentry when this returns. */
+/* Blocks while the channel opens or is full, so that the datagram has left the sentry when this
+ * returns. Egress never waits to empty it, so this serves a nonblocking socket too. */
 MUST_CHECK int host_datagrams_send(struct task *task, struct host_datagrams *self,
                                    const struct endpoint *peer, const struct message *message);
 void host_datagrams_close(struct host_datagrams *self);

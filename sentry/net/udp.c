@@ -126,7 +126,7 @@ static void arrived(struct host_datagrams *outside, const struct endpoint *peer,
     }
 }
 
-/* Blocks, the first time that it sends to the outside. */
+/* May block, if it sends to the outside. */
 static int transmit(struct task *task, struct udp_socket *udp)
 {
     AUTO(message) struct message *message = TAKE(udp->pending);

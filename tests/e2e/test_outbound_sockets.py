@@ -1,11 +1,12 @@
 """How TCP and UDP sockets to the lab's servers behave, by name (relayed) and by address."""
 
 import os
+import signal
 import socket
 import socketserver
 import struct
 
-from harness import both_platforms, needs
+from harness import TIMEOUT, both_platforms, needs, pid_of
 from lab import DENIED, HELLO, OTHER, WEB, WEB6, LabTest
 from servers import DatagramEcho, DatagramServer, Echo
 
@@ -92,6 +93,22 @@ client.send(b"two")
 print(client.recv(100))
 """
 
+# Takes many ports, so that no receiver's buffer fills.
+BURST = """
+client, ports = socket.socket(type=socket.SOCK_DGRAM), list(map(int, sys.argv[2:]))
+def send(numbers):
+    for number in numbers:
+        for port in ports:
+            client.sendto(bytes([number]), (peer[0], port))
+send([0])
+print(flush=True)
+input()
+sender = threading.Thread(target=send, args=[range(1, 100)])
+sender.start()
+sender.join(0.2)
+print(flush=True)
+"""
+
 REFUSED_DATAGRAM = """
 client = socket.socket(type=socket.SOCK_DGRAM)
 try:
@@ -145,6 +162,22 @@ class Outbound(LabTest):
         for address, name in ((WEB, "allowed.test"), (WEB6, "six.test")):
             port = self.serve(DatagramEcho, address, kind=DatagramServer)
             self.assert_as_native(DATAGRAMS, port, "True\n" * 3 + "b'two'\n", (name, address))
+
+    def test_a_burst_of_datagrams_waits_for_egress(self):
+        servers = dict(self.listener(WEB, socket.SOCK_DGRAM) for _ in range(20))
+        guest = self.start(*RULES, "python3", "-c", START + BURST, WEB, *servers.values())
+        guest.stdout.readline()
+        egress = pid_of("egress", guest.pid)
+        os.kill(egress, signal.SIGSTOP)
+        try:
+            print(file=guest.stdin, flush=True)
+            guest.stdout.readline()
+        finally:
+            os.kill(egress, signal.SIGCONT)
+        self.assertEqual(guest.wait(), 0)
+        for server in servers:
+            server.settimeout(TIMEOUT)
+            self.assertEqual([server.recv(1)[0] for _ in range(100)], list(range(100)))
 
     def test_refused_datagrams_fail_and_go_nowhere(self):
         server, port = self.listener(DENIED, socket.SOCK_DGRAM)
