@@ -31,10 +31,13 @@
 /* So many yields in a row that each come back this soon show that nothing else wants a core. */
 #define VACANT_YIELDS 8
 #define VACANT_YIELD_TICKS (4 * CPU_TICKS_PER_US)
+/* So many slower ones in a row show a spinner that something does. Other sandboxes take turns of a
+ * few microseconds, so no single yield would. */
+#define TAKEN_YIELDS 4
 
 struct worker {
     bool started;
-    unsigned streak;
+    unsigned streak, taken_yields;
     const struct mailbox *likely_caller; /* only ever prefetched, so it may be stale */
 };
 
@@ -218,7 +221,7 @@ static void resign_spinner(const struct worker *self)
         platform.doorbell->spinner = 0;
 }
 
-static void spin_slice(void)
+static void spin_slice(struct worker *self)
 {
     uint64_t start = cpu_ticks();
     while (cpu_ticks() - start < SPIN_SLICE_TICKS) {
@@ -226,8 +229,12 @@ static void spin_slice(void)
             return;
         cpu_relax();
     }
+    start = cpu_ticks();
     host_call(SYS_sched_yield);
-    if (cpu_ticks() - start > STARVED_TICKS)
+    uint64_t away = cpu_ticks() - start;
+    bool was_taken = away > VACANT_YIELD_TICKS && !core_for(self)->busy_threads;
+    self->taken_yields = was_taken ? self->taken_yields + 1 : 0;
+    if (away > STARVED_TICKS || self->taken_yields >= TAKEN_YIELDS)
         cores_mark_scarce();
 }
 
@@ -241,14 +248,14 @@ static void sleep_until_woken(const struct worker *self)
 }
 
 /* Returns once the bell has rung. */
-static void await_bell(const struct worker *self)
+static void await_bell(struct worker *self)
 {
     struct core *core = core_for(self);
     uint64_t since = cpu_ticks();
     for (unsigned quick_yields = 0; !bell_rung();) {
         uint64_t idle_ticks = cpu_ticks() - since;
         if (idle_ticks < patience(SPIN_IDLE_TICKS) && core_is_spare(core) && claim_spinner(self)) {
-            spin_slice();
+            spin_slice(self);
             continue;
         }
         resign_spinner(self);
