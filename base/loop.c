@@ -222,7 +222,8 @@ void edges_sleep_end(void)
     edge_sleepers--;
 }
 
-void loop_keep_cpu(void)
+/* Inlined, it could keep one thread's variables in view while a fiber moves to another. */
+__attribute__((noinline)) void loop_keep_cpu(void)
 {
     if (!is_main_thread || keeps_cpu)
         return;
