@@ -86,8 +86,8 @@ void *platform_stage(struct platform_thread *thread, uint64_t addr, size_t lengt
         length > MAILBOX_DATA_BYTES - thread->stage_end ||
         (thread->stage_count == STAGE_MAX && !continued_parcel(thread, addr)))
         return NULL;
-    if (thread->has_loan)
-        platform_end_loan(thread);
+    if (thread->has_loan) /* Its outcome stays, for platform_end_loan. */
+        atomic_fetch_and(&thread->mailbox->loan.state, ~LOAN_STANDS);
     thread->staging_addr = addr;
     thread->staging_offset = thread->stage_end;
     return thread->mailbox->data + thread->stage_end;

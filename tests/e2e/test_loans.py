@@ -146,6 +146,18 @@ signal.setitimer(signal.ITIMER_REAL, 0)
 print(seen)
 """)
 
+    def test_a_signal_at_a_seek_or_a_read_keeps_the_position(self):
+        output = self.check("""
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+fd = os.open("large", os.O_RDONLY)
+seen = {(os.lseek(fd, 100, 0), os.read(fd, 2), os.read(fd, 2), os.lseek(fd, 0, 1))
+        for _ in range(20000)}
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(seen)
+""")
+        self.assertEqual(output, "{(100, b'de', b'fg', 104)}\n")
+
     def test_a_watcher_hears_of_each_read(self):
         output = self.check("""
 watcher = libc.inotify_init()

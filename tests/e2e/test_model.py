@@ -84,6 +84,12 @@ class Model(NamedTest):
         self.assert_same(inside, self.natively(*PHASES))
         self.assert_same(self.on_tree("look"), before)
 
+    def test_signals_change_no_result(self):
+        self.kinds += ",tcp,udp,signals"
+        self.on_tree("fill")
+        inside = self.output(*self.command("-q", *self.model(self.tree, *PHASES)))
+        self.assert_same(inside, self.natively(*PHASES))
+
     def test_a_writable_host_tree(self):
         self.lacks += ",no-kept-rights"
         self.on_tree("fill")
