@@ -53,6 +53,7 @@ static bool prepare(struct task *target, const struct linux_siginfo *info)
     struct process *process = target->process;
     if (process->is_builtin || target->life == TASK_REAPED)
         return false;
+    signal_recall_actions(process);
     if (process->is_unkillable && (LINUX_SIGBIT(signal) & SIGNALS_UNBLOCKABLE) &&
         info->code != LINUX_SI_KERNEL)
         return false;
@@ -110,7 +111,6 @@ static struct signal_queue *queue_of(struct process *process, struct task *task)
 static int send_to(struct process *process, struct task *task, const struct linux_siginfo *info)
 {
     struct task *target = task ? task : process->leader;
-    signal_recall_actions(process);
     if (!prepare(target, info))
         return 0;
     int err = signal_queue_add(queue_of(process, task), target, info);
