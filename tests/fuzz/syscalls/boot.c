@@ -52,6 +52,35 @@ void command_stopped(UNUSED const struct process *process)
 {
 }
 
+static bool is_settled(UNUSED const struct inode *inode)
+{
+    return true;
+}
+
+/* More than a loan holds. */
+static int list_attrs(struct inode *dir, UNUSED size_t most, struct attr_sink *sink)
+{
+    struct inode_attr attr = dir->attr;
+    attr.mode = LINUX_S_IFREG;
+    attr.nlink = 1;
+    for (int i = 0; i <= LENT_ENTRIES_MAX; i++) {
+        char name[LINUX_NAME_MAX + 1];
+        IGNORE(snprintf(name, sizeof(name), "%0*d", i % (int)sizeof(name), i));
+        sink->emit(sink, name, &attr);
+    }
+    return 0;
+}
+
+/* As in a read-only host tree, so that it can be lent. */
+static void settle(struct inode *inode)
+{
+    static struct inode_ops ops;
+    ops = *inode->ops;
+    ops.is_settled = is_settled;
+    ops.list_attrs = list_attrs;
+    inode->ops = &ops;
+}
+
 static struct inode *make(struct task *task, struct inode *dir, const char *name, uint32_t mode)
 {
     struct inode *made = NULL;
@@ -61,6 +90,7 @@ static struct inode *make(struct task *task, struct inode *dir, const char *name
     if (inode_is_regular(made))
         REQUIRE(made->ops->setattr(task, made, NULL, ATTR_SIZE,
                                    &(struct inode_attr){.size = 5000}) == 0);
+    settle(made);
     inode_put(made); /* Its directory holds it. */
     return made;
 }
@@ -70,6 +100,7 @@ int __wrap_hostfs_new(struct task *task, UNUSED uint32_t index, UNUSED bool writ
                       struct inode **root)
 {
     REQUIRE(tmpfs_new(0777, USER_ID, USER_ID, 0, root) == 0);
+    settle(*root);
     struct inode *dir = make(task, *root, "d", LINUX_S_IFDIR | 0777);
     make(task, dir, "d", LINUX_S_IFDIR | 0777);
     make(task, *root, "a", LINUX_S_IFREG | 0666);

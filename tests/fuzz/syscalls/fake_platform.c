@@ -2,6 +2,7 @@
  * other tasks get in between. */
 #include <string.h>
 
+#include "abi/x86_64/cpu.h"
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "tests/fuzz/syscalls/harness.h"
@@ -20,6 +21,7 @@ struct platform_thread {
     bool is_running, is_dead;
     char fpu[FPU_BYTES];
     bool may_gather;
+    struct loan_outcome outcome;
     uint32_t gathered_count, gathered_bytes;
     struct gathered_write gathered[GATHERED_COUNT_MAX];
 };
@@ -198,11 +200,27 @@ void platform_paths_changed(void)
     paths_epoch++;
 }
 
-bool platform_lend_writes(struct platform_thread *thread,
-                          UNUSED const struct write_targets *targets, UNUSED int64_t valid_ns)
+void *platform_loan_room(UNUSED struct platform_thread *thread, size_t bytes)
+{
+    /* The sentry never reads it back, so one serves all. Its end is the room's, for ASan. */
+    static _Alignas(CACHE_LINE_BYTES) char room[LOAN_BYTES];
+    assert(bytes <= sizeof(room));
+    return room + ALIGN_DOWN(sizeof(room) - bytes, CACHE_LINE_BYTES);
+}
+
+void platform_lend(struct platform_thread *thread, enum loan_kind kind, uint32_t progress,
+                   UNUSED uint32_t epoch, UNUSED int64_t valid_ns)
 {
     thread->gathered_count = thread->gathered_bytes = 0;
-    return thread->may_gather = true;
+    thread->may_gather = kind == LOAN_WRITES || kind == LOAN_ACTIONS;
+    thread->outcome = (struct loan_outcome){.progress = progress};
+}
+
+bool platform_lend_writes(struct platform_thread *thread,
+                          UNUSED const struct write_targets *targets, int64_t valid_ns)
+{
+    platform_lend(thread, LOAN_WRITES, 0, paths_epoch, valid_ns);
+    return true;
 }
 
 void thread_gather(struct platform_thread *thread, struct gathered_write write)
@@ -212,19 +230,30 @@ void thread_gather(struct platform_thread *thread, struct gathered_write write)
         return;
     thread->gathered[thread->gathered_count++] = write;
     thread->gathered_bytes = (uint32_t)bytes;
+    thread->outcome.progress = thread->gathered_count;
+}
+
+void thread_claim(struct platform_thread *thread, struct loan_outcome outcome)
+{
+    thread->outcome = outcome;
+}
+
+uint32_t platform_loan_progress(const struct platform_thread *thread)
+{
+    return thread->outcome.progress;
 }
 
 struct loan_outcome platform_end_loan(struct platform_thread *thread)
 {
     thread->may_gather = false;
-    return (struct loan_outcome){.progress = thread->gathered_count};
+    return thread->outcome;
 }
 
 const void *platform_gathered(struct platform_thread *thread, uint32_t progress, uint32_t *done,
                               struct gathered_write *write)
 {
     static const char bytes[GATHERED_BYTES_MAX] = "gathered";
-    if (*done == progress)
+    if (*done == MIN(progress, thread->gathered_count))
         return NULL;
     *write = thread->gathered[(*done)++];
     return bytes;
@@ -247,8 +276,4 @@ void *platform_stage(THREAD, UNUSED uint64_t addr, UNUSED size_t length) { retur
 void platform_stage_commit(THREAD, UNUSED size_t length) {}
 void platform_flush(THREAD) {}
 void platform_flush_range(THREAD, UNUSED uint64_t addr, UNUSED size_t length) {}
-void *platform_loan_room(THREAD, UNUSED size_t bytes) { return NULL; }
-uint32_t platform_loan_progress(UNUSED const struct platform_thread *thread) { return 0; }
-void platform_lend(THREAD, UNUSED enum loan_kind kind, UNUSED uint32_t progress,
-                   UNUSED uint32_t epoch, UNUSED int64_t valid_ns) {}
 /* clang-format on */

@@ -50,6 +50,8 @@ void thread_raise(struct platform_thread *thread, const struct platform_event *e
 /* Does nothing unless the thread has been let gather, and a real platform would pass the write on.
  */
 void thread_gather(struct platform_thread *thread, struct gathered_write write);
+/* What its stub says of its loan, if it has one. A guest can make that anything. */
+void thread_claim(struct platform_thread *thread, struct loan_outcome outcome);
 
 /* fake_space.c */
 struct fake_space;

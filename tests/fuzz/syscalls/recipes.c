@@ -226,13 +226,68 @@ static void gather_writes(struct caller *caller, unsigned variant)
     }
 }
 
+static void borrow_file(struct caller *caller, unsigned variant)
+{
+    uint64_t path = variant & 1 ? TEXT("/cow/a") : TEXT("/cow/d/a");
+    uint64_t fd = CALL(open, path, O_RDONLY);
+    if (variant & 2)
+        CALL(lseek, fd, 1, SEEK_SET);
+}
+
+static void borrow_directory(struct caller *caller, unsigned variant)
+{
+    uint64_t place = TEXT("/cow");
+    uint64_t path = variant & 1 ? TEXT("/cow/a") : TEXT("a");
+    uint64_t dir = CALL(open, place, O_RDONLY);
+    for (int i = 0; i < 3; i++) {
+        if (variant & 2)
+            CALL(statx, dir, path, 0, STATX_BASIC_STATS, OUTPUT);
+        else
+            CALL(newfstatat, dir, path, OUTPUT);
+    }
+}
+
+static void borrow_stream(struct caller *caller, unsigned variant)
+{
+    CALL(pipe, OUTPUT);
+    uint64_t end = first_output(caller);
+    CALL(write, end + 1, OUTPUT, variant & 1 ? 64 * KIB : 100);
+    struct platform_thread *reader = caller->thread;
+    if (variant & 2 && CALL(fork, 0) && caller->thread == reader)
+        CALL(close, end + 1);
+    CALL(read, end, OUTPUT, 1);
+    CALL(read, end, OUTPUT, 1);
+}
+
+static void borrow_actions(struct caller *caller, unsigned variant)
+{
+    CALL(rt_sigprocmask, SIG_BLOCK, WORDS(UINT64_MAX), 0, 8);
+    CALL(rt_sigaction, SIGUSR1, 0, OUTPUT, 8);
+    for (unsigned count = variant % 4; count && caller->thread; count--) {
+        struct gathered_write write = {.length = sizeof(struct linux_sigaction)};
+        write.offset = (int64_t)caller_value(caller);
+        thread_gather(caller->thread, write);
+    }
+}
+
+static void use_loan(struct caller *caller, unsigned variant)
+{
+    static void (*const ways[])(struct caller *, unsigned) = {borrow_file, borrow_directory,
+                                                              borrow_stream, borrow_actions};
+    if (variant < 192)
+        ways[variant % ARRAY_SIZE(ways)](caller, variant / ARRAY_SIZE(ways));
+    if (variant >= 64 && caller->thread)
+        thread_claim(caller->thread,
+                     (struct loan_outcome){(uint32_t)caller_value(caller), variant & 32});
+}
+
 void recipe_run(struct caller *caller)
 {
     static void (*const recipes[])(struct caller *, unsigned) = {
-        connect_sockets,     pass_descriptors, ask_netlink,  open_terminal,
-        open_file,           open_known,       make_task,    execute,
-        handle_signals,      watch_things,     make_pipe,    share_objects,
-        change_surroundings, make_task,        gather_writes};
+        connect_sockets,     pass_descriptors, ask_netlink,   open_terminal,
+        open_file,           open_known,       make_task,     execute,
+        handle_signals,      watch_things,     make_pipe,     share_objects,
+        change_surroundings, make_task,        gather_writes, use_loan};
     unsigned choice = (unsigned)input_take(caller->input, 1);
     recipes[choice % ARRAY_SIZE(recipes)](caller, (unsigned)input_take(caller->input, 1));
 }
