@@ -11,7 +11,7 @@ import subprocess
 from harness import REPOSITORY, both_platforms, stockade
 from named import NamedTest
 
-ON_FILES = os.getenv("MODEL_KINDS", "files,memory,pipes,unix")
+ON_FILES = os.getenv("MODEL_KINDS", "files,loans,memory,pipes,unix")
 PHASES = ("first", "look", "second", "look")
 CONTEXT = 25
 
@@ -39,7 +39,8 @@ class Model(NamedTest):
         shutil.copytree(REPOSITORY / "tests/e2e/model", self.project / "model")
         subprocess.run(["chmod", "-R", "a+rX", self.project / "model"], check=True)
         self.lacks = lacks_of(self.root)
-        self.kinds = ON_FILES
+        # The ptrace platform lends nothing.
+        self.kinds = ON_FILES.replace(",loans", "") if self.platform == "ptrace" else ON_FILES
         self.tree = self.project / "tree"
 
     def model(self, directory, *phases):

@@ -13,11 +13,12 @@ import sys
 
 from . import tree
 from .files import Files
+from .loans import Loans
 from .memory import Memory
 from .pipes import Pipes
 from .sockets import Tcp, Udp, UnixSockets
 
-WALKS = {walk.kind: walk for walk in (Files, Memory, Pipes, UnixSockets, Tcp, Udp)}
+WALKS = {walk.kind: walk for walk in (Files, Loans, Memory, Pipes, UnixSockets, Tcp, Udp)}
 SIGNAL_SECONDS = 0.0003
 
 

@@ -19,7 +19,7 @@ EVENTS = select.POLLIN | select.POLLOUT | select.POLLPRI | select.POLLRDHUP
 libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
 NUMBERS = {"mmap": 9, "mprotect": 10, "munmap": 11, "mremap": 25, "msync": 26, "madvise": 28}
-NUMBERS.update(read=0, write=1, tee=276, fallocate=285, renameat2=316)
+NUMBERS.update(read=0, write=1, clone=56, tee=276, fallocate=285, renameat2=316)
 
 
 def raw(name, *arguments):
