@@ -223,7 +223,7 @@ static bool is_listed(const char *page)
 
 TEST(the_page_below_a_large_mapping_is_free_unless_it_is_listed)
 {
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 8; i++) {
         char *below = map_pages(200, READ_WRITE, ANONYMOUS, -1) - PAGE;
         if (is_listed(below))
             continue;

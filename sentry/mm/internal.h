@@ -63,10 +63,11 @@ struct mm {
     struct vma *last_found;
     size_t vma_count;
     struct mm_totals totals;
-    uint64_t map_top;     /* mappings are placed downward from here */
-    uint64_t heap_end;    /* of what is mapped for the heap */
-    struct range spare;   /* see spare.c */
-    uint32_t lock_future; /* mlockall's flags, if they had MCL_FUTURE */
+    uint64_t map_top;      /* mappings are placed downward from here */
+    uint64_t heap_end;     /* of what is mapped for the heap */
+    struct range spare;    /* see spare.c */
+    uint64_t spare_demand; /* the bytes that it would have served, until there is one */
+    uint32_t lock_future;  /* mlockall's flags, if they had MCL_FUTURE */
     struct mm_image image;
     bool frozen; /* no thread may run guest code until the lock is dropped */
     bool patching_off;

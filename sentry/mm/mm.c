@@ -89,6 +89,7 @@ static struct mm *mm_copy(struct mm *parent)
     mm->map_top = parent->map_top;
     mm->heap_end = parent->heap_end;
     mm->spare = parent->spare;
+    mm->spare_demand = parent->spare_demand;
     mm->image = parent->image;
     if (mm->image.exe)
         IGNORE(inode_deny_write(file_get(mm->image.exe)->inode));

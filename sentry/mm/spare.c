@@ -1,5 +1,7 @@
 /* A huge page costs about as much as 60 small ones. So an anonymous mapping that is large, but
- * less than a huge page, is cut from the top of one, and later small ones from what is left.
+ * less than a huge page, is cut from the top of one, and later small ones from what is left. In a
+ * virtual machine that gives free memory back, one can cost milliseconds; so a program must first
+ * have made a huge page's worth of such mappings.
  *
  * What is left is the space's spare: mapped on the host, still zero, and VMA_RESERVED in the map.
  * To take from it needs no host call. */
@@ -36,11 +38,20 @@ static bool renew(struct mm *mm)
     return true;
 }
 
+static bool is_worth_renewing(struct mm *mm, uint64_t length)
+{
+    if (length < WORTH_A_HUGE_PAGE_BYTES || length >= HUGE_PAGE_BYTES)
+        return false;
+    if (mm->spare_demand >= HUGE_PAGE_BYTES)
+        return true;
+    mm->spare_demand += length;
+    return false;
+}
+
 uint64_t spare_take(struct mm *mm, uint64_t length)
 {
     struct range *spare = &mm->spare;
-    if (length > spare->end - spare->start &&
-        (length < WORTH_A_HUGE_PAGE_BYTES || length >= HUGE_PAGE_BYTES || !renew(mm)))
+    if (length > spare->end - spare->start && !(is_worth_renewing(mm, length) && renew(mm)))
         return 0;
     uint64_t start = spare->end - length;
     if (vmas_split(mm, start, spare->end) < 0)
