@@ -10,12 +10,12 @@ import pickle
 import signal
 
 from .files import status
-from .walk import PAGE, Walk, operation, raw, unread
+from .walk import PAGE, Walk, libc, operation, raw, unread
 
 FILES, OPEN_MAX = 40, 4
 SIZES = (0, 1, 10, 1000, 1024, 1025, 20000, 130000)
 PIECES = (0, 1, 1, 7, 100, 1024, 30000)
-CLONE_FILES = 0x400
+CLONE_FILES, PR_SET_PDEATHSIG = 0x400, 1
 
 
 def append(path, data):
@@ -31,6 +31,7 @@ class Partner:
         self.pid = raw("clone", signal.SIGCHLD | CLONE_FILES * shares_descriptors, 0)
         if self.pid == 0:
             try:
+                libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # or a failed walk leaves it spinning
                 if not shares_descriptors:
                     os.close(unwanted)
                 self.serve()
@@ -97,12 +98,11 @@ class Loans(Walk):
     def run_length(self):
         return range(self.pick(1, 1, 3, 8))
 
-    def anyone(self, function, target, *arguments, chance=0.1):
-        """As `call`, for a function of a path or a descriptor. The partner may make it."""
-        can = self.shares or isinstance(target, str) or target in self.inherited
-        if can and self.some(1, chance=chance):
+    def anyone(self, function, fd, *arguments, chance=0.1):
+        """As `call`, for a function of a descriptor. The partner may make it."""
+        if (self.shares or fd in self.inherited) and self.some(1, chance=chance):
             function = functools.wraps(function)(functools.partial(self.partner.ask, function))
-        return self.call(function, target, *arguments)
+        return self.call(function, fd, *arguments)
 
     def keep(self, fd):
         self.files += [fd] if fd else []
