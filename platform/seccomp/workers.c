@@ -31,8 +31,8 @@
 /* So many yields in a row that each come back this soon show that nothing else wants a core. */
 #define VACANT_YIELDS 8
 #define VACANT_YIELD_TICKS (4 * CPU_TICKS_PER_US)
-/* So many slower ones in a row show a spinner that something does. Other sandboxes take turns of a
- * few microseconds, so no single yield would. */
+/* So many slower yields in a row show that other work shares a spinner's core. Other sandboxes take
+ * turns of a few microseconds, so no one yield is long enough to show it. */
 #define TAKEN_YIELDS 4
 
 struct worker {

@@ -76,13 +76,13 @@ static int open_channel(struct task *task, struct host_datagrams *self)
     return err < 0 || self->watch.fd >= 0 ? err : host_datagrams_adopt(self, fd_take(&fd));
 }
 
-static bool finds_no_room(const struct host_datagrams *self, const struct endpoint *peer,
-                          const struct message *message)
+static int64_t send_packet(const struct host_datagrams *self, const struct endpoint *peer,
+                           const struct message *message)
 {
     packet.header = (struct egress_datagram){.peer = endpoint_to_egress(peer)};
     memcpy(packet.payload, message->data, message->length);
     size_t bytes = sizeof(packet.header) + message->length;
-    return host_send(self->watch.fd, &packet, bytes, NULL, 0, false) == -EAGAIN;
+    return host_send(self->watch.fd, &packet, bytes, NULL, 0, false);
 }
 
 int host_datagrams_send(struct task *task, struct host_datagrams *self, const struct endpoint *peer,
@@ -90,7 +90,7 @@ int host_datagrams_send(struct task *task, struct host_datagrams *self, const st
 {
     for (;;) {
         int err = self->watch.fd < 0 ? open_channel(task, self) : 0;
-        if (err < 0 || !finds_no_room(self, peer, message))
+        if (err < 0 || send_packet(self, peer, message) != -EAGAIN)
             return err;
         if (watch_arm(&self->watch, LINUX_POLLIN | LINUX_POLLOUT) < 0)
             return -ENOBUFS;
